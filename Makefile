@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: install demo test lint benchmark
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	cd examples/support_bot && $(BIN)/python bot.py $(BIN)/oloproof run --prefect
+
+test: install
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# PyPI's oloproof has the same command and package names, so it gets an environment of its own.
+.venv-peer/installed:
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/python -m pip install --quiet oloproof==0.1.0a20
+	touch $@
+
+benchmark: install .venv-peer/installed
+	$(BIN)/python -m benchmarks --peer .venv-peer/bin/oloproof $(ONLY)

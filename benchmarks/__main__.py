@@ -1,0 +1,32 @@
+"""Prints the tables of docs/performance.md."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import speed
+from benchmarks.bench import Bench
+
+PARTS = {
+    "peer": speed.against_the_peer,
+    "scale": speed.at_scale,
+    "tails": speed.heavy_tails,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+parser.add_argument("--peer", type=Path, required=True, help="the command of PyPI's oloproof")
+parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of")
+arguments = parser.parse_args()
+
+system = subprocess.Popen([sys.executable, "-m", "benchmarks.system"], stdout=subprocess.PIPE)
+try:
+    url = system.stdout.readline().decode().strip()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), url, str(arguments.peer.absolute()), arguments.repeats)
+        for part in arguments.parts or PARTS:
+            PARTS[part](bench)
+finally:
+    system.terminate()

@@ -1,0 +1,76 @@
+"""Whole runs, beside the peer and the floor."""
+
+from benchmarks.bench import OURS, table
+from oloproof_flows.server import local_server
+
+
+def against_the_peer(bench):
+    def row(work, ours, peer, floor, target):
+        floor = f"{floor.seconds:.2f}" if floor else ""
+        ratio = f"{peer.seconds / ours.seconds:.1f}x"
+        return work, f"{ours.seconds:.2f}", f"{peer.seconds:.2f}", floor, ratio, f"{target}x"
+
+    def both(folders, *command, **options):
+        tools = zip(folders, (OURS, bench.peer), strict=True)
+        return [bench.median(folder, tool, *command, **options) for folder, tool in tools]
+
+    large = [bench.project(10_000) for _ in range(2)]
+    slow = [bench.project(5000, 256, lambda rng: {"wait": 0.2}) for _ in range(2)]
+    small = [bench.project(30) for _ in range(2)]
+    floor = bench.floor(large[0], 32)
+    ours, peer = both(large, "run")
+    with local_server(bench.folder / "prefect") as url:
+        as_flow = bench.median(large[0], OURS, "run", PREFECT_API_URL=url)
+    table(
+        ("Work", "Ours, s", "Oloproof, s", "Floor, s", "Ratio", "Target"),
+        row("10,000 instant cases, concurrency 32", ours, peer, floor, 5),
+        row("The same as a flow run", as_flow, peer, None, 3.5),
+        row("The 10,000 again, cached", *both(large, "run", fresh=False), None, 2),
+        row("`gate` on that run", *both(large, "gate", "latest", fresh=False, repeats=7), None, 3),
+        row(
+            "5,000 cases of 200 ms, concurrency 256",
+            *both(slow, "run"),
+            bench.floor(slow[0], 256),
+            8,
+        ),
+        row("30 cases", *both(small, "run", repeats=7), bench.floor(small[0], 32), 1.5),
+    )
+
+
+def at_scale(bench):
+    base = bench.median(bench.project(10_000), OURS, "run")
+    rows = [("10,000 cases", base)]
+    large = bench.project(100_000)
+    rows.append(("100,000 cases", bench.median(large, OURS, "run")))
+    rows.append(("100,000 cases, cached", bench.median(large, OURS, "run", fresh=False)))
+    padded = bench.project(5000, extra=lambda rng: {"pad": 100_000})
+    rows.append(("5,000 outputs of 100 KB", bench.median(padded, OURS, "run")))
+    table(
+        ("Work", "Seconds", "Times 10,000 cases", "Peak MB"),
+        *[
+            (work, f"{t.seconds:.2f}", f"{t.seconds / base.seconds:.1f}", f"{t.megabytes:.0f}")
+            for work, t in rows
+        ],
+    )
+
+
+def heavy_tails(bench):
+    """The share of the allowed concurrency in use from the first call's start to the last's."""
+
+    def pareto(rng):
+        return {"wait": min(0.05 * rng.paretovariate(1.3), 10)}
+
+    def busy(**environment):
+        bench.take_stats()
+        bench.once(bench.project(6000, 64, pareto), OURS, "run", **environment)
+        stats = bench.take_stats()
+        return f"{stats['busy_by_last_s'] / (stats['last_at'] - stats['first_at']) / 64:.1%}"
+
+    in_process = busy()
+    with local_server(bench.folder / "prefect") as url:
+        as_flow = busy(PREFECT_API_URL=url)
+    table(
+        ("6,000 cases of 50 ms to 10 s, concurrency 64", "Busy", "Target"),
+        ("In process", in_process, "90%"),
+        ("As a flow run", as_flow, "90%"),
+    )

@@ -1,0 +1,46 @@
+"""The loopback system that every benchmark calls. It waits as long as the case tells it to."""
+
+import asyncio
+import socket
+import time
+
+from aiohttp import web
+
+stats = {"calls": 0, "busy_s": 0.0, "first_at": None, "last_at": None, "busy_by_last_s": 0.0}
+in_flight = 0
+ticked_at = 0.0
+
+
+def tick(change):
+    """Integrates the number of calls in flight over time."""
+    global in_flight, ticked_at
+    now = time.monotonic()
+    stats["busy_s"] += in_flight * (now - ticked_at)
+    in_flight, ticked_at = in_flight + change, now
+    if change > 0:
+        stats.update(calls=stats["calls"] + 1, last_at=now, busy_by_last_s=stats["busy_s"])
+        stats["first_at"] = stats["first_at"] or now
+
+
+async def answer(request):
+    case = await request.json()
+    tick(+1)
+    if case.get("wait"):
+        await asyncio.sleep(case["wait"])
+    tick(-1)
+    label = case.get(request.query.get("side", "label"))
+    return web.json_response({"answer": {"label": label, "text": "x" * case.get("pad", 0)}})
+
+
+async def take_stats(request):
+    taken = dict(stats)
+    stats.update(calls=0, busy_s=0.0, first_at=None, last_at=None)
+    return web.json_response(taken)
+
+
+if __name__ == "__main__":
+    app = web.Application()
+    app.add_routes([web.post("/", answer), web.get("/stats", take_stats)])
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}/", flush=True)
+    web.run_app(app, sock=listener, access_log=None, print=None, backlog=1024)

@@ -1,0 +1,81 @@
+"""The commands that call the system."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oloproof_core.vocabulary import CacheMode
+from oloproof_flows.cli import options
+from oloproof_flows.cli.output import print_result, print_view, reporting_errors, reserve_stdout
+
+if TYPE_CHECKING:
+    from oloproof_core.pipeline.request import Request
+    from oloproof_core.results import Result
+
+
+def check(
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+    system_version: options.SystemVersion = None,
+) -> None:
+    """Check the files, try one case, and say what this suite can decide."""
+    with reporting_errors():
+        from oloproof_core import preflight
+        from oloproof_core.pipeline.request import Request
+
+        reserve_stdout()
+        view, exit_code = preflight.check(Request(config, policy, system_version))
+        print_view(view)
+        raise typer.Exit(exit_code)
+
+
+def run(
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+    prefect: Annotated[
+        bool | None,
+        typer.Option(
+            help="Run as a Prefect flow run, on an embedded server unless PREFECT_API_URL names "
+            "one. That is the default when PREFECT_API_URL is set.",
+            show_default=False,
+        ),
+    ] = None,
+    cache: Annotated[
+        CacheMode,
+        typer.Option(
+            help="verify: reuse stored answers after asking a few again. trust: reuse them with "
+            "no call. refresh: execute everything.",
+            case_sensitive=False,
+        ),
+    ] = CacheMode.VERIFY,
+    system_version: options.SystemVersion = None,
+    max_runtime: options.MaxRuntime = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run the suite, judge the answers and gate the release."""
+    with reporting_errors(as_json):
+        from oloproof_core.pipeline.request import Request
+
+        reserve_stdout()
+        request = Request(config, policy, system_version, cache, max_runtime)
+        if bool(os.environ.get("PREFECT_API_URL")) if prefect is None else prefect:
+            from oloproof_flows.cli.flow_runs import run_as_flow
+
+            result = run_as_flow(request)
+        else:
+            result = _run_in_process(request)
+        print_result(result, as_json)
+        raise typer.Exit(result.exit_code)
+
+
+def _run_in_process(request: "Request") -> "Result":
+    from oloproof_core.pipeline.conductor import Interrupted, conduct
+    from oloproof_core.pipeline.lifecycle import open_run
+    from oloproof_flows.cli.progress import ProgressDisplay
+
+    try:
+        with open_run(request) as live, ProgressDisplay().watching(live):
+            return conduct(live)
+    except Interrupted as interrupted:
+        return interrupted.result

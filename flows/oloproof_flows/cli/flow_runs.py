@@ -1,0 +1,69 @@
+"""`run` as a Prefect flow run in this process."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+from oloproof_core.errors import OloproofError, as_known_error
+from oloproof_core.pipeline.request import Request
+from oloproof_core.results import Result
+from oloproof_core.store.database import home_of, make_private
+from oloproof_flows import observer
+from oloproof_flows.cli.progress import ProgressDisplay
+from oloproof_flows.server import drain, local_server
+
+
+def run_as_flow(request: Request) -> Result:
+    observer.current.set(display := ProgressDisplay())
+    embedded = not os.environ.get("PREFECT_API_URL")
+    with ExitStack() as stack:
+        if embedded:
+            stack.enter_context(_embedded_server(request))
+        try:
+            state = _call_flow(request)
+            if embedded:
+                drain(state.state_details.flow_run_id)
+        except Exception as error:
+            # Once there is a result, it stands whatever became of the server.
+            display.outcome = display.outcome or _server_failure(error)
+    if isinstance(display.outcome, Result):
+        return display.outcome
+    raise display.outcome or OloproofError("The flow run ended before it started its run.")
+
+
+@contextmanager
+def _embedded_server(request: Request) -> Iterator[None]:
+    project, _ = request.load()  # a mistake should not have to wait for the server
+    with closing(project.read_suite()):
+        folder = make_private(home_of(project.source.folder)) / "prefect"
+    print("Starting an embedded Prefect server…", file=sys.stderr)
+    with local_server(folder) as url:
+        os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(folder)}
+        yield
+
+
+def _call_flow(request: Request) -> Any:
+    # The command prints its own report; Prefect's log still goes to the server.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from oloproof_flows.evaluation import evaluate
+
+    state = evaluate(
+        str(request.config),
+        request.policy and str(request.policy),
+        request.system_version,
+        request.cache,
+        request.max_runtime_s,
+        return_state=True,
+    )
+    print(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}", file=sys.stderr)
+    return state
+
+
+def _server_failure(error: Exception) -> OloproofError:
+    return OloproofError(
+        "Could not run the flow on the Prefect server at PREFECT_API_URL. "
+        "Start the server, or pass --no-prefect.",
+        as_known_error(error).detail,
+    )

@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_CONFIG = "oloproof.yaml"
+
+Config = Annotated[str, Option("--config", metavar="FILE", help="The project file.")]
+Policy = Annotated[
+    str | None,
+    Option(
+        "--policy",
+        metavar="FILE",
+        help="The release policy; by default release.yaml beside the project file.",
+    ),
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+RunName = Annotated[
+    str, Argument(metavar="RUN", help="A run's id, a unique part of it, latest or latest~N.")
+]
+SystemVersion = Annotated[
+    str | None, Option(metavar="VERSION", help="Use this in place of system.version.")
+]
+MaxRuntime = Annotated[
+    float | None,
+    Option("--max-runtime", metavar="SECONDS", help="Stop after this long, as a PARTIAL run."),
+]

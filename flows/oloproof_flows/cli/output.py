@@ -1,0 +1,73 @@
+"""How a command prints and ends."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, NoReturn, TextIO
+
+import typer
+
+from oloproof_core.errors import OloproofError, as_known_error
+
+if TYPE_CHECKING:
+    from oloproof_core.reports.blocks import View
+    from oloproof_core.results import Result
+
+
+@contextmanager
+def reporting_errors(as_json: bool = False) -> Iterator[None]:
+    """A message and an exit code of 2 or 5: never a traceback, whose exit 1 would read as FAIL."""
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except KeyboardInterrupt:
+        _fail(OloproofError("Interrupted."), as_json)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), _out().fileno())
+        raise typer.Exit(5) from None
+    except Exception as error:
+        _fail(as_known_error(error), as_json)
+
+
+def _fail(error: OloproofError, as_json: bool) -> NoReturn:
+    from oloproof_core.reports.blocks import printable
+
+    for line in f"Error: {error}".split("\n"):
+        print(printable(line), file=sys.stderr)
+    if as_json:
+        print_json({"release_action": "BLOCK", "exit_code": error.exit_code, "error": str(error)})
+    raise typer.Exit(error.exit_code)
+
+
+@cache
+def _out() -> TextIO:
+    return os.fdopen(os.dup(1), "w", errors="backslashreplace")
+
+
+def reserve_stdout() -> None:
+    """From now on, whatever the user's code or its subprocesses print goes to standard error."""
+    _out()
+    os.dup2(2, 1)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False), file=_out(), flush=True)
+
+
+def print_view(view: "View") -> None:
+    from oloproof_core.reports.terminal import console_for, draw
+
+    draw(view, console_for(_out()))
+
+
+def print_result(result: "Result", as_json: bool) -> None:
+    from oloproof_core.reports.view import view_of
+
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        print_view(view_of(result))

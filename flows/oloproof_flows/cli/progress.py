@@ -1,0 +1,34 @@
+"""Live progress on standard error: a bar on a terminal, an occasional line in a log."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oloproof_core.runs.live import LiveRun
+from oloproof_core.threads import every
+from oloproof_flows.observer import Observer
+
+_BAR_EVERY_S, _LINE_EVERY_S = 0.25, 10
+
+
+class ProgressDisplay(Observer):
+    @contextmanager
+    def watching(self, run: LiveRun) -> Iterator[None]:
+        if not sys.stderr.isatty():
+            with every(_LINE_EVERY_S, lambda: print(run.progress(), file=sys.stderr)):
+                yield
+            return
+
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+        columns = BarColumn(20), "{task.description}", TimeRemainingColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("starting", total=run.n_calls)
+
+            def update() -> None:
+                now = run.progress()
+                bar.update(task, completed=now.finished, description=str(now))
+
+            with every(_BAR_EVERY_S, update):
+                yield

@@ -1,0 +1,20 @@
+"""Lets the command follow a flow run in its own process, without going through Prefect."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from oloproof_core.errors import OloproofError
+from oloproof_core.results import Result
+from oloproof_core.runs.live import LiveRun
+
+
+class Observer:
+    outcome: Result | OloproofError | None = None
+
+    @contextmanager
+    def watching(self, run: LiveRun) -> Iterator[None]:
+        yield
+
+
+current: ContextVar[Observer] = ContextVar("observer")

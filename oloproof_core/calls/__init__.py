@@ -1,0 +1,1 @@
+"""Making many calls to something that is slow and sometimes down."""

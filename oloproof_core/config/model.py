@@ -1,0 +1,69 @@
+"""The base of every settings class, and the field types that they share."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from oloproof_core.errors import suggest
+
+
+def problem(message: str, *at: str | int) -> PydanticCustomError:
+    """A validation error in our own words, about the setting at `at` below the current one."""
+    return PydanticCustomError("problem", "{message}", {"message": message, "at": at})
+
+
+class Settings(BaseModel):
+    """Refuses every key that it would not act on."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    not_built: ClassVar[frozenset[str]] = frozenset()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in data if isinstance(data, dict) else ():
+            if key in cls.not_built:
+                raise problem("this setting is not supported yet; remove it.", key)
+            if key not in known:
+                raise problem(f"unknown setting. {suggest(str(key), known)}", key)
+        return data
+
+
+class WrittenFloat(float):
+    """A float that remembers its spelling, so that `version: 1.10` can stay 1.10."""
+
+    text: str
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, WrittenFloat):
+        return value.text
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise problem("should be a number.")
+    if isinstance(value, str) and value.rstrip().endswith("%"):
+        # Parsed with an exponent, because 80.1 / 100 is not the float 0.801.
+        return value.rstrip().removesuffix("%").strip() + "e-2"
+    return value
+
+
+Text = Annotated[str, BeforeValidator(_as_written)]
+Name = Annotated[Text, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Number = Annotated[float, BeforeValidator(_number)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Positive = Annotated[Number, Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
+
+
+def refuse_repeats(names: list[str], section: str, field: str) -> None:
+    seen = set()
+    for index, name in enumerate(names):
+        if name in seen:
+            raise problem(f"{name!r} is used twice; each must be unique.", section, index, field)
+        seen.add(name)

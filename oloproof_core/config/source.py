@@ -1,0 +1,79 @@
+"""Settings with the place that they came from, so that any error can name its line."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from oloproof_core.config.yamlfile import Place, read_yaml
+from oloproof_core.errors import ConfigError
+
+Model = TypeVar("Model", bound=BaseModel)
+Given = str | PathLike[str] | Mapping[str, Any]
+
+_MAX_PROBLEMS = 10
+_PLAIN_WORDS = {
+    "missing": "this setting is required.",
+    "model_type": "should be a mapping of `name: value` settings.",
+    "string_pattern_mismatch": "should be one line of text.",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    data: Any
+    path: Path | None = None
+    lines: dict[Place, int] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, given: Given, what: str) -> Self:
+        if isinstance(given, Mapping):
+            return cls(what, dict(given))
+        path = Path(given)
+        data, lines = read_yaml(path)
+        if data is None:
+            raise ConfigError(f"{path}: the file is empty.")
+        return cls(str(path), data, path.absolute(), lines)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path.cwd()
+
+    def near(self, name: str | Path) -> Path:
+        """A path relative to this file, as short as the user would write it."""
+        return Path(self.name).parent / name
+
+    def validate(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self.data)
+        except ValidationError as error:
+            problems = [self._explain(each) for each in error.errors()[:_MAX_PROBLEMS]]
+            raise ConfigError("\n".join(problems)) from None
+
+    def error(self, place: Place, cause: str, detail: str | None = None) -> ConfigError:
+        known = (place[:length] for length in range(len(place), -1, -1))
+        line = next((f":{self.lines[each]}" for each in known if each in self.lines), "")
+        setting = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+        parts = [f"{self.name}{line}", setting.lstrip("."), cause]
+        return ConfigError(": ".join(filter(None, parts)), detail)
+
+    @contextmanager
+    def blaming(self, *place: str | int) -> Iterator[None]:
+        """Prefix any configuration error raised inside with the line of this setting."""
+        try:
+            yield
+        except ConfigError as error:
+            raise self.error(place, error.message, error.detail) from None
+
+    def _explain(self, error: ErrorDetails) -> str:
+        place = (*error["loc"], *error.get("ctx", {}).get("at", ()))
+        cause = _PLAIN_WORDS.get(error["type"], error["msg"].removeprefix("Input "))
+        if error["input"] is None and error["type"] != "problem":
+            cause = "has no value."
+        return self.error(place, cause).message

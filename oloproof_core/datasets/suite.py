@@ -1,0 +1,90 @@
+"""A suite: checked cases in an order that owes nothing to the file's."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from oloproof_core.datasets.rows import Row
+from oloproof_core.datasets.spool import Spool
+from oloproof_core.errors import ConfigError
+from oloproof_core.jsondata import canonical, digest, encode
+from oloproof_core.records import Case
+
+_FIELDS = frozenset({"id", "input", "expected", "metadata", "group_id", "time_order"})
+_ALL_OR_NONE = ("group_id", "time_order")
+
+
+class Suite:
+    """Cases are ordered by the digest of their id and input.
+
+    That order is as good as random, so the cases that a stopped run finished are a fair sample,
+    and a block of similar cases that all fail does not look like an outage.
+    """
+
+    def __init__(self, rows: Iterable[Row], origin: str) -> None:
+        self._spool = Spool()
+        reader = _CaseReader()
+        entries = []
+        for row in rows:
+            case = reader.read(row)
+            entries.append((case.key, case.digest, self._spool.put(tuple(case))))
+        if not entries:
+            raise ConfigError(f"{origin}: the suite has no cases.")
+        entries.sort()
+        self._tickets = [ticket for _, _, ticket in entries]
+        self.digest = digest(*(case_digest for _, case_digest, _ in entries))
+        self.size = len(entries)
+        self.repeated_inputs = self.size - len(reader.inputs)
+        self.grouped, self.time_ordered = (reader.has[field] for field in _ALL_OR_NONE)
+
+    def __iter__(self) -> Iterator[Case]:
+        return (Case(*self._spool.get(ticket)) for ticket in self._tickets)
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+class _CaseReader:
+    """Turns rows into cases, checking each against those before it."""
+
+    def __init__(self) -> None:
+        self.inputs: set[int] = set()
+        self.has: dict[str, bool] = {}
+        self._lines: dict[str, int] = {}
+        self._copies: Counter[str] = Counter()
+
+    def read(self, row: Row) -> Case:
+        self._check_shape(row)
+        data = row.data
+        group_id, time_order = row.name("group_id"), data.get("time_order")
+        the_input = canonical(data["input"])
+        expected, meta = canonical(data.get("expected")), canonical(data.get("metadata") or {})
+        content = digest(the_input, expected, meta, group_id, time_order)
+        case_id = row.name("id") or self._derive_id(content)
+        if (first := self._lines.setdefault(case_id, row.line)) != row.line:
+            raise row.error(f"the id {case_id!r} was already used on line {first}.")
+        self.inputs.add(hash(the_input))
+        return Case(
+            case_id=case_id,
+            key=digest(case_id, the_input),
+            digest=digest(case_id, content),
+            group_id=group_id,
+            time_order=None if time_order is None else encode(time_order),
+            meta=meta,
+            expected=expected,
+            input=encode(data["input"]),
+        )
+
+    def _derive_id(self, content: str) -> str:
+        # Identical rows are interchangeable, so numbering them does not depend on their order.
+        self._copies[content] += 1
+        copy = self._copies[content]
+        return f"case-{content[:12]}" + (f"-{copy}" if copy > 1 else "")
+
+    def _check_shape(self, row: Row) -> None:
+        row.require(["input"], _FIELDS)
+        if not isinstance(row.data.get("metadata"), dict | None):
+            raise row.error("'metadata' should be an object.")
+        for field in _ALL_OR_NONE:
+            present = row.data.get(field) is not None
+            if self.has.setdefault(field, present) != present:
+                raise row.error(f"{field!r} should be on every case or on none.")

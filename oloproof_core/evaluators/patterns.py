@@ -1,0 +1,24 @@
+"""Regular expressions that give up after a time limit."""
+
+from functools import lru_cache
+from typing import Any
+
+from oloproof_core.errors import CallFailed, ConfigError
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: str) -> Any:
+    import regex
+
+    try:
+        return regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise ConfigError(f"not a valid regular expression: {error}.") from None
+
+
+def found(pattern: str, text: str, limit_s: float) -> bool:
+    try:
+        return compiled(pattern).search(text, timeout=limit_s) is not None
+    except TimeoutError:
+        detail = f"matching took more than {limit_s:g} s (limits.regex_s)"
+        raise CallFailed("regex_timeout", detail) from None

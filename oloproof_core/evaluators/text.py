@@ -1,0 +1,78 @@
+"""Checks on what an answer says."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from unicodedata import normalize
+
+from pydantic import Field
+
+from oloproof_core.config.limits import Limits
+from oloproof_core.config.model import Text
+from oloproof_core.errors import CallFailed
+from oloproof_core.evaluators.base import FAILED, PASSED, Check, GoldCheck
+from oloproof_core.evaluators.patterns import compiled, found
+from oloproof_core.jsondata import Json, as_text, leaves, readable
+from oloproof_core.records import Sample, Verdict
+
+
+class ExactMatch(GoldCheck):
+    type: str = "exact_match"
+    strip: bool = True
+    casefold: bool = False
+
+    def check(self, sample: Sample) -> Verdict:
+        same = self._normal(self.subject(sample)) == self._normal(self.gold(sample.expected))
+        return PASSED if same else FAILED
+
+    def _normal(self, value: Json) -> object:
+        if isinstance(value, str):
+            text = normalize("NFC", value.strip() if self.strip else value)
+            return text.casefold() if self.casefold else text
+        if isinstance(value, dict):
+            return {key: self._normal(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [self._normal(child) for child in value]
+        return isinstance(value, bool), value  # in Python, True == 1
+
+
+class Contains(GoldCheck):
+    type: str = "contains"
+
+    def applies_to(self, expected: Json) -> bool:
+        # Every answer contains the empty text.
+        return super().applies_to(expected) and bool(self._wanted(expected))
+
+    def check(self, sample: Sample) -> Verdict:
+        subject, wanted = self.subject(sample), self._wanted(sample.expected)
+        texts = _texts(subject)
+        if isinstance(subject, list):
+            return PASSED if set(wanted) <= set(texts) else FAILED
+        return PASSED if all(any(part in text for text in texts) for part in wanted) else FAILED
+
+    def _wanted(self, expected: Json) -> list[str]:
+        return [text for text in _texts(self.gold(expected)) if text.strip()]
+
+
+class Regex(Check):
+    type: str = "regex"
+    pattern: Annotated[Text, Field(min_length=1)]
+    pass_if: Literal["match", "no_match"] = "match"
+    _limit_s: float
+
+    def _load(self, folder: Path, limits: Limits) -> str:
+        compiled(self.pattern)
+        self._limit_s = limits.regex_s
+        return ""
+
+    def check(self, sample: Sample) -> Verdict:
+        subject = self.subject(sample)
+        if subject is None:
+            raise CallFailed("field_missing", f"the output's {self.field!r} is null")
+        # JSON escapes can hide a match, so each string in a structure is searched as well.
+        texts = [subject] if isinstance(subject, str) else [readable(subject), *_texts(subject)]
+        matched = any(found(self.pattern, text, self._limit_s) for text in texts)
+        return PASSED if matched == (self.pass_if == "match") else FAILED
+
+
+def _texts(value: Json) -> list[str]:
+    return [normalize("NFC", as_text(leaf)) for leaf in leaves(value) if leaf is not None]

@@ -1,0 +1,1 @@
+"""The fourth stage: decide each rule, then the release."""

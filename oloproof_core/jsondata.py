@@ -1,0 +1,104 @@
+"""JSON data: strict parsing, encoding, digests and dotted paths."""
+
+import json
+import math
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any, Final
+
+Json = Any
+ABSENT: Final = object()
+
+# ASCII output keeps lone surrogates and NULs intact in any database and on any terminal.
+encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+canonical = json.JSONEncoder(allow_nan=False, separators=(",", ":"), sort_keys=True).encode
+readable = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class TooDeep(ValueError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"nested more than {limit} levels deep (limits.nesting)")
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text[:20]} is not a number that JSON allows")
+    return number
+
+
+def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f"the key {key[:60]!r} appears twice in one object")
+            seen.add(key)
+    return mapping
+
+
+_strict = json.JSONDecoder(
+    parse_float=_finite, parse_constant=_finite, object_pairs_hook=_without_repeats
+)
+
+
+def parse(text: str, max_depth: int) -> Json:
+    """Parse text from outside. Raises ValueError for anything that is not plain JSON."""
+    try:
+        value = _strict.decode(text)
+    except RecursionError:
+        raise TooDeep(max_depth) from None
+    if text.count("[") + text.count("{") > max_depth:
+        _check_depth(value, max_depth)
+    return value
+
+
+def _check_depth(value: Json, max_depth: int) -> None:
+    level = [value]
+    for _ in range(max_depth):
+        level = [c for node in level for c in _children(node) if isinstance(c, dict | list)]
+        if not level:
+            return
+    raise TooDeep(max_depth)
+
+
+def _children(node: Json) -> Any:
+    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for child in _children(value):
+            yield from leaves(child)
+    else:
+        yield value
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else readable(value)
+
+
+def digest(*parts: object) -> str:
+    """160 bits of SHA-256. Parts are numbers, names or encoded JSON, so none holds a NUL."""
+    return sha256("\0".join(map(str, parts)).encode(errors="surrogatepass")).hexdigest()[:40]
+
+
+def pick(value: Json, path: str | None) -> Json:
+    """The value at a dotted path such as `choices.0.text`, or ABSENT."""
+    for step in path.split(".") if path else ():
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return ABSENT
+    return value
+
+
+def paths(value: Json, depth: int = 3) -> Iterator[str]:
+    """The dotted paths that an object offers, for messages that list what there is."""
+    if isinstance(value, dict) and depth:
+        for key, child in value.items():
+            yield key
+            yield from (f"{key}.{rest}" for rest in paths(child, depth - 1))

@@ -1,0 +1,123 @@
+"""The order of the stages, and what happens when a run stops."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+
+from oloproof_core.execute import execute
+from oloproof_core.gate.stage import gate
+from oloproof_core.judge import judge
+from oloproof_core.metrics import measure
+from oloproof_core.pipeline.lifecycle import CANCELLED, stop_for, wind_down
+from oloproof_core.results import CacheReport, Metric, Result
+from oloproof_core.reuse import reuse
+from oloproof_core.runs.live import LiveRun, Shard
+from oloproof_core.runs.stored import Run
+from oloproof_core.threads import in_background
+
+_TIDY_UP_S = 1.0
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The plain functions by default; a flow passes its tasks."""
+
+    reuse: Callable[[LiveRun], CacheReport] = reuse
+    execute: Callable[[Shard], object] = execute
+    judge: Callable[[Shard], int] = judge
+    metrics: Callable[[Run], Sequence[Metric]] = measure
+    gate: Callable[[Run, Sequence[Metric]], Result] = gate
+    lanes: int = 2  # shards with calls not yet started: one being served and one ready
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal ended the run. `result` is what it came to."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"{result.run_id} was cancelled; its finished cases are kept.")
+        self.result = result
+
+
+def conduct(run: LiveRun, stages: Stages | None = None) -> Result:
+    """Take an open run to its result. A failure ends up in the result; a signal raises."""
+    stages = stages or Stages()
+    crew = _Crew(run)
+    try:
+        crew.start(partial(stages.reuse, run))
+        crew.wait_until(crew.is_idle)
+        _run_shards(run, stages, crew)
+        if not run.stopping.is_set():
+            return stages.gate(run, stages.metrics(run))
+        return _cut_short(run, crew)
+    except Exception as error:
+        run.stop(stop_for(error))
+        return _cut_short(run, crew)
+    except BaseException:
+        run.stop(CANCELLED)
+        raise Interrupted(_cut_short(run, crew)) from None
+
+
+def _run_shards(run: LiveRun, stages: Stages, crew: "_Crew") -> None:
+    """Start a shard whenever the workers are about to run out of calls, however many are open."""
+    feeding: list[Shard] = []
+
+    def has_room() -> bool:
+        feeding[:] = [shard for shard in feeding if not shard.drained]
+        return len(feeding) < stages.lanes
+
+    def work_on(shard: Shard) -> None:
+        stages.execute(shard)
+        shard.mark_drained()
+        if not run.stopping.is_set():
+            stages.judge(shard)
+
+    for shard in run.shards:
+        if not crew.wait_until(has_room):
+            return
+        feeding.append(shard)
+        crew.start(partial(work_on, shard))
+    crew.wait_until(crew.is_idle)
+
+
+def _cut_short(run: LiveRun, crew: "_Crew") -> Result:
+    # With the plain functions: whatever stopped the run may have taken the orchestrator with it.
+    wind_down(run)
+    crew.dismiss()
+    return gate(run, measure(run))
+
+
+class _Crew:
+    """Stages run on threads, so that the conductor is only ever waiting when a signal comes."""
+
+    def __init__(self, run: LiveRun) -> None:
+        self._run = run
+        self._jobs: list[Future[None]] = []
+
+    def start(self, work: Callable[[], object]) -> None:
+        def stop_on_failure() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._run.stop(stop_for(error))
+
+        job = in_background(stop_on_failure)
+        job.add_done_callback(lambda _: self._run.changed.set())
+        self._jobs.append(job)
+
+    def is_idle(self) -> bool:
+        self._jobs = [job for job in self._jobs if not job.done()]
+        return not self._jobs
+
+    def wait_until(self, condition: Callable[[], bool]) -> bool:
+        """False if the run stopped first."""
+        while not self._run.stopping.is_set():
+            if condition():
+                return True
+            # Timed, because a signal that another thread receives does not end the wait.
+            self._run.changed.wait(0.1)
+            self._run.changed.clear()
+        return False
+
+    def dismiss(self) -> None:
+        wait(self._jobs, timeout=_TIDY_UP_S)

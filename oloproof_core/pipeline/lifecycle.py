@@ -1,0 +1,121 @@
+"""Opening a run, and leaving it in a true state however it ends."""
+
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+
+from oloproof_core.config.policy import Policy
+from oloproof_core.errors import ConfigError, Outage, as_known_error
+from oloproof_core.gate.stage import gate
+from oloproof_core.judge import judge
+from oloproof_core.metrics import measure
+from oloproof_core.pipeline.request import Request
+from oloproof_core.project import Project
+from oloproof_core.results import Stop
+from oloproof_core.runs.live import LiveRun
+from oloproof_core.runs.stored import open_store
+from oloproof_core.store import runs, suites
+from oloproof_core.store.tables import RunRow
+from oloproof_core.vocabulary import Completeness, RunStatus, StopReason
+
+CANCELLED = Stop(reason=StopReason.CANCELLED, message="The run was cancelled.")
+_LAST_JUDGING_S = 3.0
+
+
+@contextmanager
+def open_run(request: Request) -> Iterator[LiveRun]:
+    """A new run. On leaving, it has ended and has a stored result, PARTIAL if it was cut short."""
+    with ExitStack() as stack:
+        stack.enter_context(sigterm_as_interrupt())
+        project, policy = request.load()
+        with closing(project.read_suite()) as suite:
+            store = stack.enter_context(open_store(project.source))
+            suites.save(store, suite)
+        row = _new_row(request, project, policy, suite.digest)
+        stack.callback(store.locks.discard, row.id)
+        stack.enter_context(store.locks.exclusive(row.id))
+        run = LiveRun(store, row, project, policy)
+        stack.callback(run.harness.close)
+        try:
+            runs.add(store, row)
+            if request.max_runtime_s:
+                stack.enter_context(_deadline(run, request.max_runtime_s))
+            yield run
+        except BaseException as error:
+            run.stop(stop_for(error))
+            raise
+        finally:
+            if runs.get(store, run.id).result is None:
+                wind_down(run)
+                gate(run, measure(run))
+
+
+def stop_for(error: BaseException) -> Stop:
+    if not isinstance(error, Exception):
+        return CANCELLED
+    error = as_known_error(error)
+    reasons = {Outage: StopReason.OUTAGE, ConfigError: StopReason.MISCONFIGURED}
+    reason = reasons.get(type(error), StopReason.HARNESS_ERROR)
+    return Stop(reason=reason, message=error.message, detail=error.detail)
+
+
+def wind_down(run: LiveRun) -> None:
+    """Let the calls in flight land, then judge what has finished, both within a time limit."""
+    run.harness.end_calls()
+    with _timer(_LAST_JUDGING_S, run.harness.end_judging):
+        for shard in run.shards:
+            judge(shard)
+    run.harness.end_judging()
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """Unless something, such as Prefect, already handles SIGTERM."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _deadline(run: LiveRun, seconds: float) -> AbstractContextManager[None]:
+    message = f"The run reached its time limit of {seconds:g} s."
+    return _timer(seconds, lambda: run.stop(Stop(reason=StopReason.DEADLINE, message=message)))
+
+
+@contextmanager
+def _timer(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), action)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _new_row(request: Request, project: Project, policy: Policy, suite: str) -> RunRow:
+    return RunRow(
+        id=f"run_{secrets.token_hex(6)}",
+        project=project.settings.project,
+        started_at=time.time(),
+        status=RunStatus.RUNNING,
+        completeness=Completeness.PARTIAL,
+        suite=suite,
+        replicates=project.settings.replicates,
+        system=project.settings.system.name,
+        declared_version=project.declared_version,
+        system_version=project.system_version,
+        flow_run_id=request.flow_run_id,
+        criteria=[criterion.model_dump(mode="json") for criterion in project.criteria],
+        policy=policy.model_dump(mode="json"),
+        cache={"mode": str(request.cache)},
+    )

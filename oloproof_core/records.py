@@ -1,0 +1,97 @@
+"""The per-case records that the stages hand to each other through the store.
+
+Content stays encoded JSON until something reads it.
+"""
+
+import json
+from functools import cached_property
+from typing import NamedTuple
+
+from oloproof_core.jsondata import Json
+
+
+class Case(NamedTuple):
+    case_id: str
+    key: str  # of the id and the input: what an execution depends on
+    digest: str
+    group_id: str | None
+    time_order: str | None
+    meta: str
+    expected: str
+    input: str
+
+
+class Call(NamedTuple):
+    """One case and replicate to put to the system."""
+
+    position: int
+    replicate: int
+    case_id: str
+    key: str
+    input: str
+
+
+class Answer(NamedTuple):
+    output: str
+    artifacts: str = "{}"
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    model: str | None = None
+
+
+class Execution(NamedTuple):
+    call: Call
+    answer: Answer | None
+    cause: str | None
+    detail: str | None
+    latency_ms: float | None
+    attempts: int
+
+
+class Verdict(NamedTuple):
+    """A value (1 passes and 0 fails, or a score), or the reason why there is none."""
+
+    value: float | None
+    reason: str | None = None
+    detail: str | None = None
+
+
+class Judgment(NamedTuple):
+    criterion: str
+    position: int
+    replicate: int
+    verdict: Verdict
+    key: str  # of the evaluator's version and of what it read
+    reusable: bool
+
+
+class Evidence(NamedTuple):
+    """A case with what the system did on it."""
+
+    position: int
+    replicate: int
+    case_id: str
+    key: str
+    case_digest: str
+    execution_digest: str
+    cause: str | None
+    meta: str
+    expected: str
+    input: str
+    output: str | None
+    artifacts: str | None
+
+
+class Sample:
+    """Evidence as an evaluator reads it, each part parsed on first use."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+
+    @cached_property
+    def expected(self) -> Json:
+        return json.loads(self.evidence.expected)
+
+    @cached_property
+    def output(self) -> Json:
+        return json.loads(self.evidence.output or "null")

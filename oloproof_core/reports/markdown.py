@@ -1,0 +1,42 @@
+"""A view as Markdown."""
+
+import re
+from collections.abc import Sequence
+
+from oloproof_core.reports.blocks import Notes, Table, Toned, View, printable
+
+# An underscore inside a word is never markup, and reason codes stay easy to search for.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_COMMAND = re.compile(r"(`[\w .:~=-]+`)")
+_MARKS = {"good": "✅ ", "bad": "❌ ", "unsure": "⚠️ ", "plain": ""}
+
+
+def as_markdown(view: View) -> str:
+    parts = [f"## {_cell(view.headline)}", _list([_escape(line) for line in view.summary])]
+    for block in view.blocks:
+        parts += [f"### {_escape(block.title)}", _block(block)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _block(block: Table | Notes) -> str:
+    if isinstance(block, Notes):
+        return _list([_with_commands(line) for line in block.lines])
+    rows = [block.columns, ["---"] * len(block.columns), *block.rows]
+    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in rows)
+
+
+def _list(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _cell(cell: str | Toned) -> str:
+    return _MARKS[cell.tone] + _escape(cell.text) if isinstance(cell, Toned) else _escape(cell)
+
+
+def _with_commands(line: str) -> str:
+    pieces = _COMMAND.split(line)
+    return "".join(piece if index % 2 else _escape(piece) for index, piece in enumerate(pieces))
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", printable(text))

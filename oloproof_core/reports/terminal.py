@@ -1,0 +1,65 @@
+"""A view on a terminal, or in a log."""
+
+import io
+from typing import TextIO
+
+from rich.box import SIMPLE_HEAD
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from oloproof_core.reports.blocks import Notes, Table, Toned, View, printable
+from oloproof_core.reports.view import view_of
+from oloproof_core.results import Result
+
+_STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "bold"}
+_LOG_WIDTH = 160
+_GAP = 3
+
+
+def console_for(file: TextIO) -> Console:
+    return Console(file=file, width=None if file.isatty() else _LOG_WIDTH, highlight=False)
+
+
+def draw(view: View, console: Console) -> None:
+    console.print(_text(view.headline), soft_wrap=True)
+    for line in view.summary:
+        console.print(_text(line), soft_wrap=True)
+    for block in view.blocks:
+        console.print()
+        if isinstance(block, Notes):
+            console.print(_text(Toned(block.title, "plain")))
+            for line in block.lines:
+                console.print(_text(f"  {line}"), soft_wrap=True)
+        else:
+            _draw_table(block, console)
+
+
+def as_plain_text(result: Result) -> str:
+    draw(view_of(result), console_for(buffer := io.StringIO()))
+    return buffer.getvalue()
+
+
+def _draw_table(table: Table, console: Console) -> None:
+    rows = [[_text(cell) for cell in row] for row in table.rows]
+    columns = zip(map(Text, table.columns), *rows, strict=True)
+    widths = [max(cell_len(cell.plain) for cell in column) for column in columns]
+    if sum(widths) + _GAP * (len(widths) - 1) <= console.width:
+        drawn = RichTable(*table.columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for row in rows:
+            drawn.add_row(*row)
+        console.print(drawn)
+        return
+    # Too wide: a record for each row, so that no name or reason code is broken in two.
+    console.print(_text(Toned(table.title, "plain")))
+    for first, second, *rest in rows:
+        console.print(Text("  ").join([Text(), first, second]), soft_wrap=True)
+        for name, cell in zip(table.columns[2:], rest, strict=True):
+            console.print(Text.assemble("    ", (f"{name}: ", "dim"), cell), soft_wrap=True)
+
+
+def _text(cell: str | Toned) -> Text:
+    if isinstance(cell, Toned):
+        return Text(printable(cell.text), style=_STYLES[cell.tone])
+    return Text(printable(cell))

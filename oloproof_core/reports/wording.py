@@ -1,0 +1,61 @@
+"""Numbers, ages and causes as people say them."""
+
+from oloproof_core.reports.blocks import Tone
+from oloproof_core.results import Interval
+
+TONES: dict[str, Tone] = {
+    "PASS": "good",
+    "ALLOW": "good",
+    "FAIL": "bad",
+    "BLOCK": "bad",
+    "WARN": "unsure",
+    "INSUFFICIENT_EVIDENCE": "unsure",
+    "MANUAL_REVIEW": "unsure",
+}
+
+_REMEDIES = {
+    "timeout": "Raise `timeout_s` or lower `concurrency.system`.",
+    "http_429": "Set `rate_limit.system` or lower `concurrency.system`.",
+    "http_401": "Check the credentials in `system.http.headers`.",
+    "http_403": "Check the credentials in `system.http.headers`.",
+    "redirect": "Point `system.http.url` at the final address.",
+    "output_missing": "Check `output_path` against the response.",
+    "field_missing": "Check the evaluator's `field` against the output.",
+    "response_too_large": "Raise `limits.response_mb` if such answers are meant.",
+    "response_too_deep": "Raise `limits.nesting` if such answers are meant.",
+    "regex_timeout": "Simplify the pattern or raise `limits.regex_s`.",
+    "secret_in_answer": "The system echoes a credential. Fix that, or narrow `output_path`.",
+    "not_recorded": "Add a row for each case to the file of answers.",
+}
+
+
+def remedy(cause: str) -> str | None:
+    return _REMEDIES.get(cause)
+
+
+def number(value: float | None, is_rate: bool) -> str:
+    if value is None:
+        return "none"
+    if not is_rate:
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    # Rounding must not turn a near miss into a perfect score.
+    digits = next((n for n in range(1, 6) if round(value * 100, n) not in (0, 100)), 1)
+    return f"{value:.{digits}%}"
+
+
+def span(interval: Interval | None, is_rate: bool) -> str:
+    if interval is None:
+        return "none"
+    ends = (interval.lower, interval.upper)
+    return " to ".join("unbounded" if end is None else number(end, is_rate) for end in ends)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return counted(int(seconds // length), unit)
+    return counted(max(0, int(seconds)), "second")

@@ -1,0 +1,98 @@
+"""Deciding whether stored answers may stand in for calls, and making them part of the run."""
+
+import random
+import statistics
+from collections.abc import Sequence
+from functools import partial
+
+from oloproof_core.config.policy import Criterion
+from oloproof_core.judge import trial
+from oloproof_core.judge.panel import Panel
+from oloproof_core.records import Evidence
+from oloproof_core.results import CacheReport
+from oloproof_core.runs.live import LiveRun
+from oloproof_core.store import cached_answers, judgments, runs
+from oloproof_core.vocabulary import CacheMode
+
+PROBES_PER_ROUND = 8
+MAX_PROBES = 40
+_TOLERATED_ERROR_SHARE = 0.05
+
+
+def reuse(run: LiveRun) -> CacheReport:
+    """Apply the run's cache mode. Without this step, a run calls the system for every case."""
+    report = CacheReport(mode=run.cache_mode)
+    if run.cache_mode is CacheMode.VERIFY:
+        report = _verify(run)
+    if run.stopping.is_set():
+        return report
+    runs.update(run.store, run.id, cache=report.model_dump(mode="json"))
+    if run.cache_mode is CacheMode.REFRESH or report.system_changed:
+        # Left in place, old answers would mix with new ones if this run stopped half-way.
+        cached_answers.forget(run.store, run.row.system_version)
+    elif run.cache_mode is CacheMode.TRUST or report.verification_calls:
+        cached_answers.link(run.store, run.row, range(run.suite.size))
+    return report
+
+
+def _verify(run: LiveRun) -> CacheReport:
+    available = cached_answers.available(run.store, run.row)
+    # Not the shared generator, which the user's code may have seeded.
+    chosen = random.SystemRandom().sample(available, min(MAX_PROBES, len(available)))
+    probes = _Probes(run)
+    for start in range(0, len(chosen), PROBES_PER_ROUND):
+        probes.ask(chosen[start : start + PROBES_PER_ROUND])
+        if probes.all_identical or probes.flipped or run.stopping.is_set():
+            break
+    return CacheReport(
+        mode=CacheMode.VERIFY, verification_calls=probes.count, system_changed=probes.show_change()
+    )
+
+
+class _Probes:
+    """Stored answers set against new ones to the same cases."""
+
+    def __init__(self, run: LiveRun) -> None:
+        self.count = self._errors = 0
+        self.all_identical, self.flipped = True, False
+        self._run = run
+        self._panel = Panel(run.harness, partial(judgments.cached, run.store))
+        self._score_changes: dict[str, list[float]] = {c.id: [] for c in run.criteria}
+
+    def ask(self, chosen: Sequence[tuple[int, int]]) -> None:
+        run = self._run
+        stored = (cached_answers.read(run.store, run.row, *each) for each in chosen)
+        before = {evidence[:2]: evidence for evidence in stored if evidence}
+        for new, _ in trial.ask(run.harness, list(before.values())):
+            old = before[new[:2]]
+            self.count += 1
+            self.all_identical &= new == old
+            if new.cause:
+                self._errors += 1
+            else:
+                self._compare(old, new)
+
+    def show_change(self) -> bool:
+        failing = self._errors > _TOLERATED_ERROR_SHARE * self.count
+        return self.flipped or failing or any(map(_shifted, self._score_changes.values()))
+
+    def _compare(self, old: Evidence, new: Evidence) -> None:
+        was = trial.verdicts(self._panel, old)
+        now = was if new == old else trial.verdicts(self._panel, new)
+        for criterion in self._run.criteria:
+            if criterion.id in was and criterion.id in now:
+                self._note(criterion, was[criterion.id].value, now[criterion.id].value)
+
+    def _note(self, criterion: Criterion, was: float | None, now: float | None) -> None:
+        if criterion.is_rate or was is None or now is None:
+            self.flipped |= was != now
+        else:
+            self._score_changes[criterion.id].append(now - was)
+
+
+def _shifted(changes: list[float]) -> bool:
+    """Scores move with the wording, so only a drift of two standard errors counts."""
+    if len(changes) < PROBES_PER_ROUND:
+        return any(changes)
+    standard_error = statistics.stdev(changes) / len(changes) ** 0.5
+    return bool(abs(statistics.fmean(changes)) > 2 * standard_error)

@@ -1,0 +1,1 @@
+"""Handles on a run: what the stages are given to work on."""

@@ -1,0 +1,83 @@
+"""A run in progress, and its shards."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from oloproof_core.config.policy import Policy
+from oloproof_core.project import Project
+from oloproof_core.results import CacheReport, Stop
+from oloproof_core.runs.harness import Harness
+from oloproof_core.runs.stored import Run
+from oloproof_core.store import executions, judgments, runs
+from oloproof_core.store.database import Store
+from oloproof_core.store.tables import RunRow
+
+# Small enough that judging overlaps execution, large enough to repay a Prefect task run.
+_SHARD_CALLS = range(50, 501)
+_SHARDS_WANTED = 16
+
+
+class Progress(NamedTuple):
+    total: int
+    finished: int
+    reused: int
+    errors: int
+    judged: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.finished:,} of {self.total:,} finished, {self.judged:,} judged, "
+            f"{self.reused:,} reused, {self.errors:,} errors"
+        )
+
+
+class LiveRun(Run):
+    is_ours = True
+
+    def __init__(self, store: Store, row: RunRow, project: Project, policy: Policy) -> None:
+        super().__init__(store, row, policy, project.settings.egress)
+        self.project = project
+        self.cache_mode = CacheReport.model_validate(row.cache).mode
+        self.harness = Harness(project, lambda: executions.an_answered_call(store, row))
+        self.stopping = threading.Event()
+        self.changed = threading.Event()  # wakes whoever is conducting the shards
+        self.shards = self._split(range(self.suite.size))
+
+    def stop(self, stop: Stop) -> None:
+        """Make no further call, and record the run as PARTIAL. Safe from any thread."""
+        self.harness.system.halt()
+        try:
+            runs.mark_stopped(self.store, self.id, stop)
+        finally:
+            self.stopping.set()
+            self.changed.set()
+
+    def progress(self) -> Progress:
+        tally = executions.tally(self.store, self.row)
+        judged = judgments.count(self.store, self.row) // len(self.criteria)
+        return Progress(self.n_calls, tally.finished, tally.reused, tally.errors, judged)
+
+    def _split(self, order: Sequence[int]) -> list["Shard"]:
+        calls = min(max(self.n_calls // _SHARDS_WANTED, _SHARD_CALLS[0]), _SHARD_CALLS[-1])
+        size = max(1, calls // self.row.replicates)
+        starts = range(0, len(order), size)
+        return [Shard(self, n, order[start : start + size]) for n, start in enumerate(starts, 1)]
+
+
+class Shard:
+    """Some cases of a run. Not a dataclass, so that Prefect does not walk into it."""
+
+    def __init__(self, run: LiveRun, number: int, positions: Sequence[int]) -> None:
+        self.run, self.number, self.positions = run, number, positions
+        self.drained = False  # every call has been started, so the next shard is needed
+        self.judging = threading.Lock()
+
+    def mark_drained(self) -> None:
+        self.drained = True
+        self.run.changed.set()
+
+    def is_answered(self) -> bool:
+        """Whether the store holds an answer, not an error, to every call."""
+        tally = executions.tally(self.run.store, self.run.row, self.positions)
+        return tally.finished - tally.errors == len(self.positions) * self.run.row.replicates

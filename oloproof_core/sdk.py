@@ -1,0 +1,66 @@
+"""Evaluating from Python: a script, a test or a notebook."""
+
+import asyncio
+from concurrent.futures import Future
+
+from oloproof_core.config.source import Given
+from oloproof_core.pipeline.conductor import conduct
+from oloproof_core.pipeline.lifecycle import CANCELLED, open_run
+from oloproof_core.pipeline.request import Request
+from oloproof_core.reports.terminal import as_plain_text
+from oloproof_core.results import Result
+from oloproof_core.runs.live import LiveRun
+from oloproof_core.runs.stored import CONFIG_FILE
+from oloproof_core.threads import in_background
+from oloproof_core.usercode.calling import callers_loop
+from oloproof_core.vocabulary import CacheMode
+
+
+def evaluate(
+    config: Given = CONFIG_FILE,
+    policy: Given | None = None,
+    *,
+    system_version: str | None = None,
+    cache: CacheMode | str = CacheMode.VERIFY,
+    max_runtime_s: float | None = None,
+) -> Result:
+    """Run the suite and gate the release. `config` and `policy` are paths or mappings.
+
+    Raises ConfigError before any call. Whatever goes wrong later is in the result.
+    """
+    with open_run(Request(config, policy, system_version, cache, max_runtime_s)) as run:
+        return conduct(run)
+
+
+async def evaluate_async(
+    config: Given = CONFIG_FILE,
+    policy: Given | None = None,
+    *,
+    system_version: str | None = None,
+    cache: CacheMode | str = CacheMode.VERIFY,
+    max_runtime_s: float | None = None,
+) -> Result:
+    """`evaluate` without blocking. Async systems and evaluators run on the caller's loop."""
+    loop = asyncio.get_running_loop()
+    opened: Future[LiveRun] = Future()
+
+    def work() -> Result:
+        callers_loop.set(loop)
+        with open_run(Request(config, policy, system_version, cache, max_runtime_s)) as run:
+            opened.set_result(run)
+            return conduct(run)
+
+    finished = asyncio.wrap_future(in_background(work))
+    try:
+        return await asyncio.shield(finished)
+    except asyncio.CancelledError:
+        opened.add_done_callback(lambda run: run.result().stop(CANCELLED))
+        await asyncio.wait([finished])
+        raise
+
+
+def assert_allowed(result: Result) -> None:
+    """Fail a test, with the whole report as its message, unless the release is allowed."""
+    __tracebackhide__ = True
+    if not result.allowed:
+        raise AssertionError(as_plain_text(result))

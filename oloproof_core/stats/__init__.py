@@ -1,0 +1,1 @@
+"""Interval methods. Pure: no I/O, no clock and no randomness."""

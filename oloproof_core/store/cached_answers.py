@@ -1,0 +1,53 @@
+"""Answers that an earlier run got from the same version of the system."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import and_, literal, select
+
+from oloproof_core.records import Evidence
+from oloproof_core.store.database import AnySelect, Store
+from oloproof_core.store.executions import evidence_columns
+from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
+
+_A, _C, _E = CACHED_ANSWERS.c, CASES.c, EXECUTIONS.c
+_LINKS_PER_TRANSACTION = 5000
+
+
+def available(store: Store, run: RunRow) -> list[tuple[int, int]]:
+    """The position and replicate of each answer that this run could reuse."""
+    pointers = select(_C.position, _A.replicate).select_from(_pointed_to(run))
+    return [(position, replicate) for position, replicate in store.rows(pointers)]
+
+
+def read(store: Store, run: RunRow, position: int, replicate: int) -> Evidence | None:
+    statement = _cached(run, evidence_columns(EXECUTIONS, EXECUTIONS))
+    rows = store.rows(statement.where(_C.position == position, _A.replicate == replicate))
+    return Evidence._make(rows[0]) if rows else None
+
+
+def link(store: Store, run: RunRow, positions: Sequence[int]) -> None:
+    """Make the cached answers for these cases part of the run's evidence."""
+    own = {"run_id": literal(run.id), "position": _C.position}
+    copied = {c.name: c for c in _E if c.name not in (*own, "output", "artifacts")}
+    columns = own | copied
+    for start in range(0, len(positions), _LINKS_PER_TRANSACTION):
+        some = _C.position.in_(positions[start : start + _LINKS_PER_TRANSACTION])
+        answers = _cached(run, select(*columns.values())).where(some)
+        insert = store.insert(EXECUTIONS).from_select(list(columns), answers)
+        store.write(insert.on_conflict_do_nothing())
+
+
+def forget(store: Store, system_version: str) -> None:
+    store.write(CACHED_ANSWERS.delete().where(_A.system_version == system_version))
+
+
+def _pointed_to(run: RunRow) -> Any:
+    same_call = and_(_A.system_version == run.system_version, _A.case_key == _C.key)
+    in_this_run = and_(_C.suite == run.suite, _A.replicate < run.replicates)
+    return CASES.join(CACHED_ANSWERS, and_(same_call, in_this_run))
+
+
+def _cached(run: RunRow, columns: AnySelect) -> AnySelect:
+    target = and_(_E.run_id == _A.run_id, _E.position == _A.position, _E.replicate == _A.replicate)
+    return columns.select_from(_pointed_to(run).join(EXECUTIONS, target))

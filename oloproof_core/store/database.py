@@ -1,0 +1,142 @@
+"""The connection to a store."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Executable,
+    Row,
+    Select,
+    Table,
+    create_engine,
+    event,
+    literal,
+    select,
+    tuple_,
+)
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
+
+from oloproof_core.errors import ConfigError, StoreError
+from oloproof_core.store import schema
+from oloproof_core.store.locks import FileLocks
+from oloproof_core.store.tables import STORE
+
+AnyRow = Row[*tuple[Any, ...]]
+AnySelect = Select[*tuple[Any, ...]]
+
+PAGE_BYTES = 2_000_000
+_BUSY_TIMEOUT_S = 60
+
+
+def home_of(project_folder: Path) -> Path:
+    """The folder for everything that the product keeps for a project."""
+    named = os.environ.get("OLOPROOF_HOME")
+    return (Path(named).expanduser() if named else project_folder / ".oloproof").absolute()
+
+
+def make_private(folder: Path) -> Path:
+    try:
+        if not folder.exists():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise StoreError(f"{folder}: cannot be created: {error.strerror}.") from None
+    return folder
+
+
+class Store:
+    def __init__(self, project_folder: Path) -> None:
+        if os.environ.get("OLOPROOF_STORE_URL"):
+            raise ConfigError("OLOPROOF_STORE_URL is not supported yet; unset it.")
+        path = make_private(home_of(project_folder)) / "store.sqlite"
+        self.name = str(path)
+        self.locks = FileLocks(path.parent / "locks")
+        self._engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": _BUSY_TIMEOUT_S},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        event.listen(self._engine, "connect", _tune_sqlite)
+        # SQLite's own wait for another writer is a sleep that doubles; this one ends at once.
+        self._writing = threading.Lock()
+        with self.reading() as connection:
+            is_current = schema.is_current(connection)
+        if not is_current:
+            with self.locks.exclusive("schema"), self.writing() as connection:
+                path.chmod(0o600)
+                schema.bring_up_to_date(connection, self.name)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @cached_property
+    def identity(self) -> str:
+        return str(self.rows(select(STORE.c.id))[0].id)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]  # later lines may quote a row
+            raise StoreError(f"The store at {self.name} failed: {cause}.") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._writing, self.reading() as connection, connection.begin():
+            yield connection
+
+    def rows(self, statement: Executable) -> Sequence[AnyRow]:
+        with self.reading() as connection:
+            return connection.execute(statement).all()
+
+    def write(self, statement: Executable, rows: Sequence[dict[str, Any]] | None = None) -> None:
+        with self.writing() as connection:
+            connection.execute(statement, rows)
+
+    def insert(self, table: Table) -> sqlite.Insert:
+        """An INSERT that takes ON CONFLICT clauses."""
+        return sqlite.insert(table)
+
+    def upsert(self, table: Table) -> sqlite.Insert:
+        insert = self.insert(table)
+        rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+
+    def pages(
+        self, statement: AnySelect, key: Sequence[ColumnElement[Any]]
+    ) -> Iterator[list[AnyRow]]:
+        """Rows of any size, a few megabytes at a time, with no connection held in between.
+
+        `key` is the statement's first columns, and unique.
+        """
+        rest = statement = statement.order_by(*key).execution_options(yield_per=16)
+        while True:
+            page, size = [], 0
+            with self.reading() as connection, closing(connection.execute(rest)) as result:
+                for row in result:
+                    page.append(row)
+                    size += sum(len(cell) for cell in row if isinstance(cell, str))
+                    if size > PAGE_BYTES:
+                        break
+            if page:
+                yield page
+            if size <= PAGE_BYTES:
+                return
+            rest = statement.where(tuple_(*key) > tuple_(*map(literal, page[-1][: len(key)])))
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    # With a write-ahead log, NORMAL loses nothing when a process dies and never corrupts.
+    connection.execute("PRAGMA synchronous = NORMAL")

@@ -1,0 +1,134 @@
+"""What the system did on each case of a run."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, FromClause, and_, func, select
+
+from oloproof_core.jsondata import digest
+from oloproof_core.records import Answer, Call, Evidence, Execution
+from oloproof_core.store.database import AnyRow, AnySelect, Store
+from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
+from oloproof_core.vocabulary import ExecutionStatus
+
+_E, _C = EXECUTIONS.c, CASES.c
+_SOURCE = EXECUTIONS.alias("source")
+_NO_ANSWER = dict.fromkeys(Answer._fields)
+
+
+class Tally(NamedTuple):
+    finished: int
+    errors: int
+    reused: int
+    oldest_reused_at: float | None
+
+
+def add(store: Store, run: RunRow, executions: Sequence[Execution], cache: bool) -> None:
+    run_id, version, now = run.id, run.system_version, time.time()
+    rows = [_row(run_id, version, now, execution) for execution in executions]
+    pointers = [
+        {
+            "system_version": version,
+            "case_key": call.key,
+            "replicate": call.replicate,
+            "run_id": run_id,
+            "position": call.position,
+        }
+        for call, answer, *_ in executions
+        if answer and cache
+    ]
+    with store.writing() as connection:
+        connection.execute(store.insert(EXECUTIONS).on_conflict_do_nothing(), rows)
+        if pointers:
+            connection.execute(store.upsert(CACHED_ANSWERS), pointers)
+
+
+def _row(run_id: str, system_version: str, now: float, execution: Execution) -> dict[str, Any]:
+    call, answer, cause, detail, latency_ms, attempts = execution
+    failed = ExecutionStatus.TIMEOUT if cause == "timeout" else ExecutionStatus.ERROR
+    return {
+        "run_id": run_id,
+        "position": call.position,
+        "replicate": call.replicate,
+        "source_run_id": run_id,
+        "source_position": call.position,
+        "digest": digest(system_version, call.key, call.replicate, cause, *(answer or ())),
+        "status": (ExecutionStatus.OK if answer else failed).value,
+        "answered_at": now,
+        "attempts": attempts,
+        "latency_ms": latency_ms,
+        "cause": cause,
+        "detail": detail,
+        **(answer._asdict() if answer else _NO_ANSWER),
+    }
+
+
+def outstanding(store: Store, run: RunRow, positions: Sequence[int]) -> Iterator[Call]:
+    """The calls that these cases still need, with their inputs read a page at a time."""
+    finished = select(_E.position, _E.replicate).where(*_of(run, positions))
+    done = set(map(tuple, store.rows(finished)))
+    replicates = range(run.replicates)
+    wanted = [p for p in positions if any((p, replicate) not in done for replicate in replicates)]
+    cases = select(_C.position, _C.case_id, _C.key, _C.input)
+    cases = cases.where(_C.suite == run.suite, _C.position.in_(wanted))
+    return (
+        Call(position, replicate, *case)
+        for page in (store.pages(cases, [_C.position]) if wanted else ())
+        for position, *case in page
+        for replicate in replicates
+        if (position, replicate) not in done
+    )
+
+
+def an_answered_call(store: Store, run: RunRow) -> Call | None:
+    calls = select(_E.position, _E.replicate, _C.case_id, _C.key, _C.input)
+    answered = calls.select_from(with_cases(run)).where(_E.run_id == run.id, _E.cause.is_(None))
+    return next((Call(*row) for row in store.rows(answered.limit(1))), None)
+
+
+def evidence(store: Store, run: RunRow, positions: Sequence[int]) -> Iterator[list[Evidence]]:
+    statement = evidence_columns(EXECUTIONS, _SOURCE).where(*_of(run, positions))
+    statement = statement.select_from(with_cases(run).join(_SOURCE, _is_source()))
+    for page in store.pages(statement, [_E.position, _E.replicate]):
+        yield [Evidence._make(row) for row in page]
+
+
+def evidence_columns(execution: FromClause, source: FromClause) -> AnySelect:
+    case = (_C.case_id, _C.key, _C.digest, execution.c.digest, execution.c.cause)
+    content = (_C.meta, _C.expected, _C.input, source.c.output, source.c.artifacts)
+    return select(_C.position, execution.c.replicate, *case, *content)
+
+
+def details(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[AnyRow]:
+    """Everything but the content."""
+    columns = [column for column in _E if column.name not in ("output", "artifacts")]
+    return store.rows(select(*columns).where(*_of(run, positions)))
+
+
+def tally(store: Store, run: RunRow, positions: Sequence[int] | None = None) -> Tally:
+    reused = _E.source_run_id != _E.run_id
+    counts = select(
+        func.count(),
+        func.count(_E.cause),
+        func.count().filter(reused),
+        func.min(_E.answered_at).filter(reused),
+    )
+    return Tally(*store.rows(counts.where(*_of(run, positions)))[0])
+
+
+def with_cases(run: RunRow, table: FromClause = EXECUTIONS) -> FromClause:
+    return table.join(CASES, and_(_C.suite == run.suite, _C.position == table.c.position))
+
+
+def _is_source() -> ColumnElement[bool]:
+    source = _SOURCE.c
+    return and_(
+        source.run_id == _E.source_run_id,
+        source.position == _E.source_position,
+        source.replicate == _E.replicate,
+    )
+
+
+def _of(run: RunRow, positions: Sequence[int] | None) -> list[ColumnElement[bool]]:
+    return [_E.run_id == run.id, *([] if positions is None else [_E.position.in_(positions)])]

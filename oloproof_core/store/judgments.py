@@ -1,0 +1,57 @@
+"""Each evaluator's verdict on each execution of a run."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import func, select
+
+from oloproof_core.jsondata import digest
+from oloproof_core.records import Judgment, Verdict
+from oloproof_core.store.database import AnyRow, Store
+from oloproof_core.store.tables import JUDGMENTS, RunRow
+
+_J = JUDGMENTS.c
+
+
+def add(store: Store, run: RunRow, judgments: Sequence[Judgment]) -> None:
+    run_id, now = run.id, time.time()
+    rows = [
+        {
+            "run_id": run_id,
+            "criterion": criterion,
+            "position": position,
+            "replicate": replicate,
+            "value": value,
+            "reason": reason,
+            "detail": detail,
+            "digest": digest(key, value, reason),
+            "cache_key": key if reusable else None,
+            "judged_at": now,
+        }
+        for criterion, position, replicate, (value, reason, detail), key, reusable in judgments
+    ]
+    if rows:
+        store.write(store.insert(JUDGMENTS).on_conflict_do_nothing(), rows)
+
+
+def cached(store: Store, keys: Collection[str]) -> dict[str, Verdict]:
+    """The newest verdict under each key that has one."""
+    found = select(_J.cache_key, _J.value, _J.detail).where(_J.cache_key.in_(keys))
+    rows = store.rows(found.order_by(_J.judged_at))
+    return {key: Verdict(value, detail=detail) for key, value, detail in rows}
+
+
+def of_cases(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[AnyRow]:
+    verdicts = select(_J.criterion, _J.position, _J.replicate, _J.value, _J.reason, _J.detail)
+    # Naming the criteria lets the primary key find the positions.
+    criteria = _J.criterion.in_([criterion["id"] for criterion in run.criteria])
+    return store.rows(verdicts.where(_J.run_id == run.id, criteria, _J.position.in_(positions)))
+
+
+def of_criterion(store: Store, run: RunRow, criterion: str) -> Sequence[AnyRow]:
+    verdicts = select(_J.position, _J.replicate, _J.value, _J.reason)
+    return store.rows(verdicts.where(_J.run_id == run.id, _J.criterion == criterion))
+
+
+def count(store: Store, run: RunRow) -> int:
+    return int(store.rows(select(func.count()).where(_J.run_id == run.id))[0][0])

@@ -1,0 +1,84 @@
+"""Runs: starting, ending and finding them."""
+
+import re
+import time
+from typing import Any
+
+from sqlalchemy import select
+
+from oloproof_core.errors import ConfigError
+from oloproof_core.jsondata import canonical, digest
+from oloproof_core.results import Result, Stop
+from oloproof_core.store.database import AnySelect, Store
+from oloproof_core.store.tables import RUNS, RunRow
+from oloproof_core.vocabulary import Completeness, RunStatus, StopReason
+
+_LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
+_DIED = Stop(reason=StopReason.PROCESS_DIED, message="The run's process died before it finished.")
+
+
+def add(store: Store, run: RunRow) -> None:
+    store.write(RUNS.insert(), [run.model_dump()])
+
+
+def update(store: Store, run_id: str, **values: Any) -> None:
+    store.write(RUNS.update().where(RUNS.c.id == run_id).values(**values))
+
+
+def mark_stopped(store: Store, run_id: str, stop: Stop) -> None:
+    _end(store, run_id, status=stop.reason.status, stop=stop.model_dump(mode="json"))
+
+
+def mark_complete(store: Store, run_id: str) -> None:
+    _end(store, run_id, status=RunStatus.DECIDED, completeness=Completeness.COMPLETE)
+
+
+def _end(store: Store, run_id: str, **values: Any) -> None:
+    """Only the first ending counts."""
+    still_running = RUNS.update().where(RUNS.c.id == run_id, RUNS.c.status == RunStatus.RUNNING)
+    store.write(still_running.values(finished_at=time.time(), **values))
+
+
+def mark_the_dead(store: Store) -> None:
+    for (run_id,) in store.rows(select(RUNS.c.id).where(RUNS.c.status == RunStatus.RUNNING)):
+        if not store.locks.is_held(run_id):
+            mark_stopped(store, run_id, _DIED)
+            store.locks.discard(run_id)
+
+
+def save_result(store: Store, result: Result) -> None:
+    document = result.model_dump(mode="json")
+    update(store, result.run_id, result=document, digest=digest(canonical(document)))
+
+
+def get(store: Store, run_id: str) -> RunRow:
+    return _fetch(store, select(RUNS).where(RUNS.c.id == run_id))[0]
+
+
+def recent(store: Store, project: str, limit: int) -> list[RunRow]:
+    return _fetch(store, _newest_first(project).limit(limit))
+
+
+def find(store: Store, project: str, name: str) -> RunRow:
+    """By id, by a unique part of it, or as `latest` or `latest~N`."""
+    if latest := _LATEST.fullmatch(name):
+        matching = _newest_first(project).offset(int(latest[1] or 0)).limit(1)
+    else:
+        matching = _newest_first(project).where(RUNS.c.id.contains(name, autoescape=True)).limit(5)
+    found = _fetch(store, matching) if name and name.isprintable() else []
+    if len(found) > 1:
+        raise ConfigError(f"{name!r} could mean {', '.join(run.id for run in found)}.")
+    if not found:
+        raise ConfigError(
+            f"The project {project!r} has no run {name!r}. "
+            "`oloproof runs` lists its runs and `oloproof run` makes one."
+        )
+    return found[0]
+
+
+def _newest_first(project: str) -> AnySelect:
+    return select(RUNS).where(RUNS.c.project == project).order_by(RUNS.c.started_at.desc())
+
+
+def _fetch(store: Store, statement: AnySelect) -> list[RunRow]:
+    return [RunRow(**row._mapping) for row in store.rows(statement)]

@@ -1,0 +1,143 @@
+"""The schema. Any change here needs a migration, and a test fails until it has one.
+
+Large columns come last, so that SQLite can read the small ones without touching them.
+"""
+
+from typing import Any
+
+from sqlalchemy import JSON, Index, MetaData, Table, text
+from sqlmodel import Field, SQLModel
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+
+class _Row(SQLModel):
+    metadata = metadata  # apart from any SQLModel tables in the user's own code
+
+
+class StoreRow(_Row, table=True):
+    __tablename__ = "store"
+
+    id: str = Field(primary_key=True)
+
+
+class SuiteRow(_Row, table=True):
+    """Written after its cases, so a suite that is here is whole."""
+
+    __tablename__ = "suites"
+
+    digest: str = Field(primary_key=True)
+    size: int
+    repeated_inputs: int
+    grouped: bool
+    time_ordered: bool
+
+
+class CaseRow(_Row, table=True):
+    __tablename__ = "cases"
+
+    suite: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    case_id: str
+    key: str
+    digest: str
+    group_id: str | None
+    time_order: str | None
+    meta: str
+    expected: str
+    input: str
+
+
+class RunRow(_Row, table=True):
+    __tablename__ = "runs"
+
+    id: str = Field(primary_key=True)
+    project: str
+    started_at: float
+    finished_at: float | None = None
+    status: str
+    completeness: str
+    suite: str
+    replicates: int
+    system: str
+    declared_version: str | None
+    system_version: str
+    flow_run_id: str | None = None
+    digest: str | None = None  # of the result
+    criteria: list[Any] = Field(sa_type=JSON)
+    policy: dict[str, Any] = Field(sa_type=JSON)
+    cache: dict[str, Any] = Field(sa_type=JSON)
+    stop: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    result: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+
+
+class ExecutionRow(_Row, table=True):
+    """Never changed once written. A reused answer has no content: its source row holds that."""
+
+    __tablename__ = "executions"
+
+    run_id: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    replicate: int = Field(primary_key=True)
+    source_run_id: str
+    source_position: int
+    digest: str
+    status: str
+    answered_at: float
+    attempts: int
+    latency_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    model: str | None
+    cause: str | None
+    detail: str | None
+    output: str | None
+    artifacts: str | None
+
+
+class CachedAnswerRow(_Row, table=True):
+    """Points to an execution that may be reused. Deleting one loses no evidence."""
+
+    __tablename__ = "cached_answers"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    system_version: str = Field(primary_key=True)
+    case_key: str = Field(primary_key=True)
+    replicate: int = Field(primary_key=True)
+    run_id: str
+    position: int
+
+
+class JudgmentRow(_Row, table=True):
+    __tablename__ = "judgments"
+    __table_args__ = (
+        Index(
+            "ix_judgments_cache_key",
+            "cache_key",
+            sqlite_where=text("cache_key IS NOT NULL"),
+            postgresql_where=text("cache_key IS NOT NULL"),
+        ),
+        {"sqlite_with_rowid": False},
+    )
+
+    run_id: str = Field(primary_key=True)
+    criterion: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    replicate: int = Field(primary_key=True)
+    value: float | None
+    reason: str | None
+    digest: str
+    cache_key: str | None  # set if another run may reuse this verdict
+    judged_at: float
+    detail: str | None
+
+
+STORE: Table = metadata.tables["store"]
+SUITES: Table = metadata.tables["suites"]
+CASES: Table = metadata.tables["cases"]
+RUNS: Table = metadata.tables["runs"]
+EXECUTIONS: Table = metadata.tables["executions"]
+CACHED_ANSWERS: Table = metadata.tables["cached_answers"]
+JUDGMENTS: Table = metadata.tables["judgments"]

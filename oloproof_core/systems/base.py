@@ -1,0 +1,52 @@
+"""What the engine needs of a system."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from oloproof_core.errors import CallFailed
+from oloproof_core.jsondata import Json, encode
+from oloproof_core.records import Answer, Call
+from oloproof_core.scrubbing import Scrubber
+
+
+class System(ABC):
+    identity: Json  # everything on our side that decides what it answers
+    scrubber: Scrubber
+    is_live = True  # False for a replay, which has no outages and is not worth caching
+
+    async def attempt(self, call: Call) -> Answer:
+        """One try at one case. Neither its answer nor its failure holds a credential."""
+        try:
+            answer = await self._answer(call)
+        except CallFailed as failure:
+            failure.detail = self.scrubber.clean(failure.detail)
+            raise
+        # Masking it would change what is judged, and could pass a check for leaked secrets.
+        if any(self.scrubber.finds_credential(part) for part in answer if isinstance(part, str)):
+            raise CallFailed("secret_in_answer", "the answer holds a credential and was not kept")
+        return answer
+
+    @abstractmethod
+    async def _answer(self, call: Call) -> Answer: ...
+
+    def check_input(self, value: Json) -> str | None:
+        """Why this input could never be sent, if so."""
+        return None
+
+    async def close(self) -> None:
+        return None
+
+
+def make_answer(output: Json, artifacts: Mapping[str, Json], usage: Mapping[str, Json]) -> Answer:
+    model = usage.get("model")
+    return Answer(
+        output=encode(output),
+        artifacts=encode(artifacts) if artifacts else "{}",
+        input_tokens=_tokens(usage.get("input_tokens")),
+        output_tokens=_tokens(usage.get("output_tokens")),
+        model=model[:200] if isinstance(model, str) and model.isprintable() else None,
+    )
+
+
+def _tokens(value: Json) -> int | None:
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None

@@ -1,0 +1,152 @@
+"""A system behind a URL."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import BeforeValidator, field_validator
+
+from oloproof_core.config.environment import Variables
+from oloproof_core.config.limits import Limits
+from oloproof_core.config.model import Name, Positive, Settings, Text, problem
+from oloproof_core.errors import CallFailed, ConfigError, suggest
+from oloproof_core.jsondata import ABSENT, Json, as_text, encode, paths, pick, readable
+from oloproof_core.records import Answer, Call
+from oloproof_core.scrubbing import SECRET_NAME, Scrubber
+from oloproof_core.systems.base import System, make_answer
+from oloproof_core.systems.template import first_unfilled, placeholders, render
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_ERROR_ENVELOPE = {"error", "message", "detail", "code", "status", "type", "id", "request_id"}
+
+
+class Usage(Settings):
+    input_tokens: Text | None = None
+    output_tokens: Text | None = None
+    model: Text | None = None
+
+
+class HttpSettings(Settings):
+    url: Text
+    version: Name | None = None
+    method: Annotated[Literal["POST", "PUT", "GET"], BeforeValidator(lambda v: str(v).upper())] = (
+        "POST"
+    )
+    headers: dict[str, Text] = {}  # noqa: RUF012 - pydantic copies defaults
+    body: Any = None
+    output_path: Text | None = None
+    artifacts: dict[str, Text] = {}  # noqa: RUF012
+    usage: Usage | None = None
+    timeout_s: Positive = 30
+
+    @field_validator("body")
+    @classmethod
+    def _reads_only_the_input(cls, body: Json) -> Json:
+        for path in placeholders(body):
+            if path.partition(".")[0] != "input":
+                raise problem(f"a body can only read the input: try {{{{ input.{path} }}}}.")
+        if body is not None and not placeholders(body):
+            raise problem("has no {{ input… }} placeholder, so every case would send the same.")
+        return body
+
+
+class HttpSystem(System):
+    def __init__(self, settings: HttpSettings, variables: Variables, limits: Limits) -> None:
+        from oloproof_core.calls.http import JsonEndpoint  # aiohttp is slow to import
+
+        self._settings = settings
+        self._placeholders = placeholders(settings.body)
+        self._usage_paths = settings.usage.model_dump(exclude_none=True) if settings.usage else {}
+        url = variables.expand(settings.url)
+        headers = {name: variables.expand(value) for name, value in settings.headers.items()}
+        _check_address(url, headers)
+        self._endpoint = JsonEndpoint(settings.method, url, headers, settings.timeout_s, limits)
+        self.identity = settings.model_dump(exclude={"timeout_s", "version"}) | {"url": url}
+        self.scrubber = Scrubber(_secrets(url, headers, variables), variables.used.values())
+
+    def check_input(self, value: Json) -> str | None:
+        if path := first_unfilled(self._placeholders, value):
+            known = paths({"input": value})
+            return (
+                f"the body template reads {path!r}, which this case lacks. {suggest(path, known)}"
+            )
+        if self._settings.method == "GET" and not isinstance(self._body(value), dict):
+            return "GET sends query parameters, so the input or the body must be an object."
+        return None
+
+    async def _answer(self, call: Call) -> Answer:
+        if self._settings.method == "GET":
+            response = await self._endpoint.send(query=_query(self._body(json.loads(call.input))))
+        elif self._placeholders:
+            response = await self._endpoint.send(
+                encode(self._body(json.loads(call.input))).encode()
+            )
+        else:
+            response = await self._endpoint.send(call.input.encode())
+        output = self._output(response)
+        usage = {name: pick(response, path) for name, path in self._usage_paths.items()}
+        return make_answer(output, self._artifacts(response), usage)
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    def _body(self, value: Json) -> Json:
+        return render(self._settings.body, value) if self._placeholders else value
+
+    def _output(self, response: Json) -> Json:
+        path = self._settings.output_path
+        output = pick(response, path)
+        if isinstance(response, dict) and response.get("error"):
+            only_an_error = response.keys() <= _ERROR_ENVELOPE and output is response
+            if only_an_error or output in (ABSENT, None, "", {}, []):
+                raise CallFailed("error_response", readable(response))
+        if output is ABSENT or output is None:
+            raise CallFailed(
+                "output_missing", f"nothing at output_path {path}: {readable(response)}"
+            )
+        return output
+
+    def _artifacts(self, response: Json) -> dict[str, Json]:
+        artifacts = {kind: pick(response, path) for kind, path in self._settings.artifacts.items()}
+        for kind, data in artifacts.items():
+            if data is ABSENT or data is None:
+                path = self._settings.artifacts[kind]
+                raise ConfigError(
+                    f"A response has nothing at {path!r}, where system.http.artifacts "
+                    f"declares {kind}.",
+                    self.scrubber.clean(suggest(path, paths(response))),
+                )
+        return artifacts
+
+
+def _query(body: dict[str, Json]) -> dict[str, str]:
+    query = {name: as_text(value) for name, value in body.items()}
+    try:
+        readable(query).encode()
+    except UnicodeEncodeError:
+        raise CallFailed("unsendable_input", "a URL cannot carry a lone surrogate") from None
+    return query
+
+
+def _check_address(url: str, headers: dict[str, str]) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError("`url` should look like https://host/path.")
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
+            raise ConfigError(f"the header {name!r} holds a character that HTTP does not allow.")
+        if parts.username and name.lower() == "authorization":
+            raise ConfigError("give credentials in `url` or in an Authorization header, not both.")
+
+
+def _secrets(url: str, headers: dict[str, str], variables: Variables) -> list[str]:
+    parts = urlsplit(url)
+    named = [*headers.items(), *parse_qsl(parts.query), *variables.used.items()]
+    values = [value for name, value in named if SECRET_NAME.search(name)]
+    # "Bearer abc" is usually echoed without its scheme.
+    return [value.rpartition(" ")[2] for value in values] + [parts.password or ""]

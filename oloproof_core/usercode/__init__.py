@@ -1,0 +1,1 @@
+"""Loading, versioning and calling the user's Python functions."""

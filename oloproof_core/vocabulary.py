@@ -1,0 +1,59 @@
+"""The words for a run, a rule and a release. The three sets are never mixed."""
+
+from enum import StrEnum
+
+
+class RunStatus(StrEnum):
+    RUNNING = "RUNNING"
+    DECIDED = "DECIDED"
+    CANCELLED = "CANCELLED"
+    RUN_ERROR = "RUN_ERROR"
+
+
+class Completeness(StrEnum):
+    COMPLETE = "COMPLETE"
+    PARTIAL = "PARTIAL"
+
+
+class ExecutionStatus(StrEnum):
+    OK = "OK"
+    ERROR = "ERROR"
+    TIMEOUT = "TIMEOUT"
+
+
+class DecisionState(StrEnum):
+    PASS = "PASS"
+    FAIL = "FAIL"
+    INSUFFICIENT_EVIDENCE = "INSUFFICIENT_EVIDENCE"
+    MANUAL_REVIEW = "MANUAL_REVIEW"
+
+
+class ReleaseAction(StrEnum):
+    ALLOW = "ALLOW"
+    WARN = "WARN"
+    BLOCK = "BLOCK"
+
+
+class CacheMode(StrEnum):
+    VERIFY = "verify"
+    TRUST = "trust"
+    REFRESH = "refresh"
+
+
+class StopReason(StrEnum):
+    CANCELLED = "cancelled"
+    DEADLINE = "deadline"
+    UNFINISHED = "unfinished"
+    OUTAGE = "outage"
+    MISCONFIGURED = "misconfigured"
+    HARNESS_ERROR = "harness_error"
+    PROCESS_DIED = "process_died"
+
+    @property
+    def status(self) -> RunStatus:
+        chosen = self in (StopReason.CANCELLED, StopReason.DEADLINE)
+        return RunStatus.CANCELLED if chosen else RunStatus.RUN_ERROR
+
+
+NO_EXPECTED = "no_expected"
+EXECUTION_FAILED = "execution_failed"
