@@ -14,7 +14,7 @@ demo: install
 	cd examples/support_bot && $(BIN)/python bot.py $(BIN)/oloproof run --prefect
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

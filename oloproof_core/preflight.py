@@ -91,7 +91,8 @@ class _Outlook:
             most = _first(size + 1, lambda n: self._state(size, n) is not DecisionState.PASS) - 1
             fails = _first(size + 1, lambda n: self._state(size, n) is DecisionState.FAIL)
             failing = f"FAIL from {fails:,}" if fails <= size else "it can never FAIL"
-            return f"{start}: PASS with up to {most:,} {against} in {size:,} cases; {failing}."
+            tally = f"{against} among {counted(size, 'case')}"
+            return f"{start}: {tally}: PASS up to {most:,}; {failing}."
         if best.reasons != ("interval_overlaps_threshold",):
             return f"{start}: always {best.state}: {advice_for(best.reasons[0])}"
         needed = _first(_LARGEST_SUITE, lambda n: self._state(n, 0) is DecisionState.PASS)

@@ -4,6 +4,7 @@ PyYAML's own constructor lets a repeated key win, expands aliases without bound 
 `2024-01-31` as a boolean and a date. Building from its events avoids all three.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,7 @@ Place = tuple[str | int, ...]
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,30})")
-_FLOAT = re.compile(r"-?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+|[0-9](?=[eE]))([eE][-+]?[0-9]{1,2})?")
+_FLOAT = re.compile(r"-?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+|[0-9](?=[eE]))([eE][-+]?[0-9]+)?")
 
 
 def read_yaml(path: Path) -> tuple[Json, dict[Place, int]]:
@@ -135,7 +136,7 @@ def _plain(text: str) -> Json:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _FLOAT.fullmatch(text):
+    if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
         number = WrittenFloat(text)
         number.text = text
         return number

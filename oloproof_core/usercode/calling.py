@@ -34,6 +34,8 @@ async def call_user(work: Callable[[], Any], timeout_s: float) -> Any:
                 result = await asyncio.wrap_future(running)
     except TimeoutError:
         raise CallFailed("timeout", f"no answer within {timeout_s:g} s (timeout_s)") from None
+    if isinstance(result, CallFailed):
+        raise result
     return result
 
 
@@ -47,7 +49,7 @@ async def _guarded(awaitable: Awaitable[Any]) -> Any:
     try:
         return await awaitable
     except BaseException as error:
-        raise _failure(error) from None
+        return _failure(error)
 
 
 def _failure(error: BaseException) -> CallFailed:
@@ -77,13 +79,10 @@ class _Job:
             threading.Thread(target=self._serve, args=(inbox,), daemon=True).start()
         inbox.put(self)
         try:
-            result = await self._result
+            return await self._result
         except asyncio.CancelledError:
             self._interrupt()
             raise
-        if isinstance(result, CallFailed):
-            raise result
-        return result
 
     @classmethod
     def _serve(cls, inbox: "SimpleQueue[_Job]") -> None:

@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from oloproof_flows.server import local_server
+from tests.support.prefect_api import PrefectApi
+from tests.support.project import Project
+from tests.support.system import FakeSystem
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    """Nothing in the developer's environment may send a test to a real server or store."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            ours = name.startswith(("PREFECT_", "OLOPROOF_")) and not name.endswith("_ENABLED")
+            if (ours and "TELEMETRY" not in name) or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect-home")))
+        yield
+
+
+@pytest.fixture
+def system():
+    with FakeSystem() as fake:
+        yield fake
+
+
+@pytest.fixture
+def project(tmp_path, system):
+    with Project(tmp_path / "project", system.url) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def prefect(tmp_path_factory, isolated_environment):
+    folder = tmp_path_factory.mktemp("prefect-server")
+    with local_server(folder, ui=True) as url:
+        yield PrefectApi(url, folder)
+
+
+@pytest.fixture
+def flow_project(project, prefect):
+    """A project whose `run` command is a flow run."""
+    project.environment["PREFECT_API_URL"] = prefect.url
+    return project
+
+
+@pytest.fixture(params=["in process", "as a flow run"])
+def either_way(request):
+    return request.getfixturevalue("project" if request.param == "in process" else "flow_project")

@@ -1,0 +1,59 @@
+import sqlite3
+import stat
+from contextlib import closing
+
+from alembic import command
+from alembic.script import ScriptDirectory
+from sqlalchemy import create_engine
+
+from oloproof_core.store.schema import alembic_config
+from oloproof_core.store.tables import REVISION
+
+
+def alter(project, statement):
+    with closing(sqlite3.connect(project.folder / ".oloproof/store.sqlite")) as database, database:
+        database.execute(statement)
+
+
+def test_the_migrations_build_the_tables_that_the_code_declares():
+    with create_engine("sqlite://").begin() as connection:
+        config = alembic_config(connection)
+        command.upgrade(config, "head")
+        command.check(config)  # raises on any difference
+        assert ScriptDirectory.from_config(config).get_current_head() == REVISION
+
+
+def test_a_store_from_a_newer_release_is_refused(project):
+    project.evaluate()
+    alter(project, "UPDATE oloproof_version SET version_num = '9999'")
+    run = project.cli("run")
+    assert run.code == 5 and "newer oloproof-flows" in run.err
+
+
+def test_another_programs_store_is_left_alone(project):
+    (project.folder / ".oloproof").mkdir()
+    alter(project, "CREATE TABLE runs (theirs)")
+    assert "another program's tables" in project.cli("run").err
+
+
+def test_a_damaged_store_is_named(project):
+    project.write(".oloproof/store.sqlite", "not a database" * 100)
+    run = project.cli("run")
+    assert run.code == 5 and "store.sqlite failed: file is not a database" in run.err
+
+
+def test_the_folder_is_private_and_ignores_itself(project):
+    project.evaluate()
+    folder = project.folder / ".oloproof"
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert (folder / ".gitignore").read_text() == "*\n"
+
+
+def test_projects_that_share_a_home_keep_their_runs_apart(project, tmp_path):
+    project.environment["OLOPROOF_HOME"] = str(tmp_path / "home")
+    first = project.cli("run", "--json").json["run_id"]
+    project.configure(project="other")
+    project.cli("run")
+    project.configure(project="demo")
+    assert project.cli("gate", "--json").json["run_id"] == first
+    assert not (project.folder / ".oloproof").exists()

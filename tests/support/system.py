@@ -1,0 +1,123 @@
+"""A system under test, on a real loopback socket, that does whatever a test tells it to."""
+
+import json
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    headers: Any
+    body: Any
+    at: float
+
+    @property
+    def n(self):
+        return self.body["n"]
+
+
+@dataclass
+class Raw:
+    body: bytes | Iterable[bytes] = b""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def answer(label="yes", **more):
+    return {"answer": {"label": label, **more}}
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, request, client_address):
+        pass
+
+
+class FakeSystem:
+    """`respond` takes a Call and returns JSON data or a Raw response."""
+
+    def __init__(self, tls=None):
+        self.respond = lambda call: answer()
+        self.calls = []
+        self.most_in_flight = 0
+        self.released = threading.Event()
+        self.port, self._tls, self._in_flight, self._lock = 0, tls, 0, threading.Lock()
+        self.start()
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}/answer"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+        self.stop()
+
+    def start(self):
+        fake = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                fake._serve(self)
+
+            do_GET = do_PUT = do_POST
+
+            def log_message(self, *_):
+                pass
+
+        self._server = _Server(("127.0.0.1", self.port), Handler)
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
+        self.port = self._server.server_port
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail_on(self, cases, response):
+        """Answer the cases with these numbers so, and the others rightly."""
+        self.respond = lambda call: response if call.n in cases else answer()
+
+    def hang_after(self, count):
+        """Answer so many calls, and hold the others until `released` is set."""
+
+        def respond(call):
+            if next(i for i, each in enumerate(self.calls) if each is call) >= count:
+                self.released.wait()
+            return answer()
+
+        self.respond = respond
+
+    def take_calls(self):
+        calls, self.calls = self.calls, []
+        return calls
+
+    def _serve(self, handler):
+        content = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+        body = json.loads(content) if content else None
+        call = Call(handler.command, handler.path, handler.headers, body, time.monotonic())
+        with self._lock:
+            self.calls.append(call)
+            self._in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self._in_flight)
+        try:
+            response = self.respond(call)
+        finally:
+            with self._lock:
+                self._in_flight -= 1
+        raw = response if isinstance(response, Raw) else Raw(json.dumps(response).encode())
+        with suppress(OSError):
+            handler.send_response(raw.status)
+            for name, value in raw.headers.items():
+                handler.send_header(name, value)
+            handler.end_headers()
+            for chunk in [raw.body] if isinstance(raw.body, bytes) else raw.body:
+                handler.wfile.write(chunk)
