@@ -22,7 +22,7 @@ class OloproofError(Exception):
 
     def __str__(self) -> str:
         shown = self.detail and self._shows_detail
-        return f"{self.message}\n{self.detail}" if shown else self.message
+        return f"{self.message} {self.detail}" if shown else self.message
 
     def withholding_detail(self, withhold: bool) -> Self:
         """A copy with no traceback or cause, whose text leaves out `detail` if so asked."""

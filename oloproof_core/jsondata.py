@@ -20,6 +20,10 @@ class TooDeep(ValueError):
         super().__init__(f"nested more than {limit} levels deep (limits.nesting)")
 
 
+class RepeatedKey(ValueError):
+    pass
+
+
 def _finite(text: str) -> float:
     number = float(text)
     if not math.isfinite(number):
@@ -33,7 +37,7 @@ def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
         seen: set[str] = set()
         for key, _ in pairs:
             if key in seen:
-                raise ValueError(f"the key {key[:60]!r} appears twice in one object")
+                raise RepeatedKey(f"the key {key[:60]!r} appears twice in one object")
             seen.add(key)
     return mapping
 

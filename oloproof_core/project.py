@@ -1,6 +1,5 @@
 """oloproof.yaml, and the system, evaluators and suite that it names."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from oloproof_core.config.model import Count, Name, Positive, Settings, problem,
 from oloproof_core.config.source import Source
 from oloproof_core.datasets.rows import Row, read_rows, rows_in_memory
 from oloproof_core.datasets.suite import Suite
+from oloproof_core.errors import ConfigError
 from oloproof_core.evaluators import AnyEvaluator
 from oloproof_core.jsondata import canonical, digest, paths
 from oloproof_core.systems.settings import SystemSettings
@@ -77,14 +77,14 @@ class Project:
     """A checked project. Making one imports the user's code but calls nothing."""
 
     def __init__(
-        self, source: Source, system_version: str | None = None, lookup: Lookup = os.environ.get
+        self, source: Source, system_version: str | None = None, secrets: Lookup | None = None
     ) -> None:
         self.source = source
         self.settings = settings = source.validate(ProjectSettings)
         self.evaluators = settings.evaluators
-        self.declared_version = system_version or self._declared_version(Variables(lookup))
+        self.declared_version = system_version or self._declared_version()
         with source.blaming("system", settings.system.kind):
-            self.system = settings.system.build(source.folder, Variables(lookup), settings.limits)
+            self.system = settings.system.build(source.folder, Variables(secrets), settings.limits)
         if settings.replicates > 1 and not self.system.is_live:
             raise source.error(("replicates",), "recorded answers cannot be replicated.")
         described = [settings.system.name, self.declared_version, settings.system.config]
@@ -110,14 +110,16 @@ class Project:
             if not self.eligible[evaluator.criterion]:
                 known = ", ".join(sorted(fields)[:30]) or "no fields"
                 cause = f"no case has the expected value that {evaluator.criterion!r} needs."
-                raise self.source.error(("evaluators", index), f"{cause} `expected` has: {known}.")
+                raise self.source.error(("evaluators", index), cause, f"`expected` has: {known}.")
         return suite
 
     def _checked(self, rows: Iterator[Row], expected_fields: set[str]) -> Iterator[Row]:
         for row in rows:
             yield row  # the suite checks its shape first
-            if cause := self.system.check_input(row.data["input"]):
-                raise row.error(cause)
+            try:
+                self.system.check_input(row.data["input"])
+            except ConfigError as error:
+                raise row.error(error.message, error.detail) from None
             expected = row.data.get("expected")
             for evaluator in self.evaluators:
                 if evaluator.applies_to(expected):
@@ -125,7 +127,7 @@ class Project:
                 elif len(expected_fields) < 30:
                     expected_fields.update(paths(expected))
 
-    def _declared_version(self, variables: Variables) -> str | None:
+    def _declared_version(self) -> str | None:
         system = self.settings.system
         if system.http and not system.declared_version:
             raise self.source.error(
@@ -134,4 +136,4 @@ class Project:
                 "nothing else tells one deployment from the next.",
             )
         with self.source.blaming("system", "version"):
-            return system.declared_version and variables.expand(system.declared_version)
+            return system.declared_version and Variables().expand(system.declared_version)

@@ -17,22 +17,32 @@ from oloproof_core.vocabulary import CacheMode
 PROBES_PER_ROUND = 8
 MAX_PROBES = 40
 _TOLERATED_ERROR_SHARE = 0.05
+_PROMPT_RETRY_S = 15 * 60  # any later, and the system may have been redeployed in between
 
 
 def reuse(run: LiveRun) -> CacheReport:
     """Apply the run's cache mode. Without this step, a run calls the system for every case."""
-    report = CacheReport(mode=run.cache_mode)
-    if run.cache_mode is CacheMode.VERIFY:
-        report = _verify(run)
+    mode = _start_afresh(run) if run.cache_mode is CacheMode.REFRESH else run.cache_mode
+    report = _verify(run) if mode is CacheMode.VERIFY else CacheReport(mode=run.cache_mode)
     if run.stopping.is_set():
         return report
     runs.update(run.store, run.id, cache=report.model_dump(mode="json"))
-    if run.cache_mode is CacheMode.REFRESH or report.system_changed:
-        # Left in place, old answers would mix with new ones if this run stopped half-way.
+    if report.system_changed:
         cached_answers.forget(run.store, run.row.system_version)
-    elif run.cache_mode is CacheMode.TRUST or report.verification_calls:
+    elif mode is CacheMode.TRUST or report.verification_calls:
         cached_answers.link(run.store, run.row, range(run.suite.size))
     return report
+
+
+def _start_afresh(run: LiveRun) -> CacheMode:
+    """Keep only what earlier attempts at this flow run got. Returns how far to trust that."""
+    attempts = runs.earlier_attempts(run.store, run.row)
+    # Left in place, old answers would mix with new ones if this run stopped half-way.
+    cached_answers.forget(run.store, run.row.system_version, [each.id for each in attempts])
+    if not attempts:
+        return CacheMode.REFRESH
+    is_prompt = run.row.started_at - attempts[-1].started_at < _PROMPT_RETRY_S
+    return CacheMode.TRUST if is_prompt else CacheMode.VERIFY
 
 
 def _verify(run: LiveRun) -> CacheReport:
@@ -45,7 +55,7 @@ def _verify(run: LiveRun) -> CacheReport:
         if probes.all_identical or probes.flipped or run.stopping.is_set():
             break
     return CacheReport(
-        mode=CacheMode.VERIFY, verification_calls=probes.count, system_changed=probes.show_change()
+        mode=run.cache_mode, verification_calls=probes.count, system_changed=probes.show_change()
     )
 
 

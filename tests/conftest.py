@@ -4,6 +4,8 @@ import pytest
 from hypothesis import settings
 
 from oloproof_flows.server import local_server
+from tests.support.deployed import Deployed, Worker
+from tests.support.postgres import postgres_server
 from tests.support.prefect_api import PrefectApi
 from tests.support.project import Project
 from tests.support.system import FakeSystem
@@ -53,3 +55,32 @@ def flow_project(project, prefect):
 @pytest.fixture(params=["in process", "as a flow run"])
 def either_way(request):
     return request.getfixturevalue("project" if request.param == "in process" else "flow_project")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as new_database:
+        yield new_database
+
+
+@pytest.fixture
+def postgres_store(postgres, monkeypatch):
+    monkeypatch.setenv("OLOPROOF_STORE_URL", postgres())
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def either_store(request):
+    if request.param == "PostgreSQL":
+        request.getfixturevalue("postgres_store")
+
+
+@pytest.fixture(scope="session")
+def worker(prefect, tmp_path_factory):
+    with Worker(prefect, "oloproof", tmp_path_factory.mktemp("worker")) as started:
+        yield started
+
+
+@pytest.fixture
+def deployed(flow_project, prefect, worker):
+    with Deployed(flow_project, prefect) as deployments:
+        yield deployments

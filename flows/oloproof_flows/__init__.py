@@ -10,7 +10,8 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 
 if TYPE_CHECKING:
-    from oloproof_flows.evaluation import evaluate, open_run
+    from oloproof_flows.evaluation import evaluate, nightly, regate
+    from oloproof_flows.opening import open_run
     from oloproof_flows.states import Blocked, final_state
     from oloproof_flows.tasks import execute, gate, judge, metrics, reuse
 
@@ -22,12 +23,14 @@ __all__ = [
     "gate",
     "judge",
     "metrics",
+    "nightly",
     "open_run",
+    "regate",
     "reuse",
 ]
 
 # Lazy, so that a command that needs no Prefect does not import it.
-_HOMES = ("states", "tasks", "evaluation")
+_HOMES = ("states", "tasks", "opening", "evaluation")
 
 
 def __getattr__(name: str) -> Any:

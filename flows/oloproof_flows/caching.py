@@ -1,10 +1,13 @@
 """Prefect's cache for shards, with the store having the last word."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+from prefect import Task
 from prefect.cache_policies import CachePolicy
 from prefect.context import TaskRunContext
+from prefect.results import ResultStore, get_result_store
 
 from oloproof_core.jsondata import digest
 from oloproof_core.runs.live import Shard
@@ -25,17 +28,20 @@ class SystemVersion(CachePolicy):
         flow_parameters: dict[str, Any],
         **kwargs: Any,
     ) -> str | None:
-        shard: Shard = inputs["shard"]
-        if not shard.is_answered():
-            return None
-        row = shard.run.row
-        cases = digest(row.suite, row.replicates, *shard.positions)
-        key = digest(task_ctx.task.name, row.system_version, cases, shard.run.store.identity)
-        return f"oloproof-{key}"
+        return _key(inputs["shard"], task_ctx.task.name)
 
 
-def remember(shard: Shard) -> None:
-    """Leave the record that the next run will hit. This task run began with no key to write to."""
-    context = TaskRunContext.get()
-    if context and (key := SystemVersion().compute_key(context, {"shard": shard}, {})):
-        context.result_store.write(key=key, obj=True)
+def remember(shard: Shard, task: Task[..., Any]) -> None:
+    """Leave the record that the next run will hit. This one's task run had no key to write to."""
+    if key := _key(shard, task.name):
+        with suppress(OSError):  # without it the shard is still reused, and only shows as Completed
+            results = cast(ResultStore, get_result_store().update_for_task(task))
+            results.write(key=key, obj=True)
+
+
+def _key(shard: Shard, task_name: str) -> str | None:
+    if not shard.is_answered():
+        return None
+    row = shard.run.row
+    cases = digest(row.suite, row.replicates, *shard.positions)
+    return f"oloproof-{digest(task_name, row.system_version, cases, shard.run.store.identity)}"

@@ -18,3 +18,7 @@ class Observer:
 
 
 current: ContextVar[Observer] = ContextVar("observer")
+
+
+def get() -> Observer:
+    return current.get(Observer())

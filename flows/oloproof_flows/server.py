@@ -8,14 +8,25 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, build_opener, getproxies
 from uuid import UUID
 
 from filelock import FileLock
 
 from oloproof_core.errors import ConfigError, OloproofError
+from oloproof_core.store.database import home_of, make_private
 
 _START_S, _STOP_S = 180, 15
+
+
+@contextmanager
+def project_server(project_folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]:
+    """A server in the project's home, which this process uses once it imports Prefect."""
+    folder = make_private(home_of(project_folder)) / "prefect"
+    with local_server(folder, port, ui) as url:
+        os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(folder)}
+        os.environ["no_proxy"] = ",".join(filter(None, [getproxies().get("no"), "127.0.0.1"]))
+        yield url
 
 
 @contextmanager
@@ -69,7 +80,9 @@ def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise ConfigError(f"Cannot listen on port {port}: {error.strerror}.") from None
+        raise ConfigError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}."
+        ) from None
 
 
 def _environment(folder: Path, url: str, ui: bool) -> dict[str, str]:

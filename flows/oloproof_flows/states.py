@@ -37,6 +37,9 @@ def final_state(result: Result) -> State[Any]:
     return Completed(name=name, message=message, data=result)
 
 
+DECIDED_NAMES = ["Allowed", "Warned", _NAMES[1], _NAMES[3], _NAMES[4]]
+
+
 def error_state(error: OloproofError) -> State[Any]:
     """For a flow run that could not start its run. The detail stays out of the message."""
     name = _NAMES[2] if error.exit_code == 2 else "Failed"

@@ -12,15 +12,19 @@ from oloproof_core.pipeline.conductor import Stages
 from oloproof_core.results import CacheReport, Metric, Result
 from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import Run
-from oloproof_flows.artifacts import publish
 from oloproof_flows.boundary import guarded
 from oloproof_flows.caching import SystemVersion, remember
+from oloproof_flows.publishing import publish
 
 DEFAULT_OUTAGE_WAIT_S = 15.0
 
 _PLAIN = Stages()
 _FIRST_DELAY_S, _LONGEST_DELAY_S, _MOST_RETRIES = 2, 300, 50
-_NOTHING_KEPT: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+NOTHING_KEPT: dict[str, Any] = {
+    "cache_policy": NO_CACHE,
+    "persist_result": False,
+    "log_prints": False,
+}
 
 
 def riding_out(outage_s: float) -> dict[str, Any]:
@@ -42,7 +46,7 @@ def _may_heal(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, Outage) and state.data.may_heal
 
 
-@task(task_run_name="check stored answers", **_NOTHING_KEPT, **riding_out(DEFAULT_OUTAGE_WAIT_S))
+@task(task_run_name="check stored answers", **NOTHING_KEPT, **riding_out(DEFAULT_OUTAGE_WAIT_S))
 def reuse(run: LiveRun) -> CacheReport:
     """Take in the stored answers that the run's cache mode allows."""
     return guarded(lambda: _PLAIN.reuse(run), run.egress)
@@ -53,30 +57,30 @@ def reuse(run: LiveRun) -> CacheReport:
     cache_policy=SystemVersion(),
     persist_result=True,
     result_serializer="json",
-    cache_result_in_memory=True,
+    log_prints=False,
     **riding_out(DEFAULT_OUTAGE_WAIT_S),
 )
 def execute(shard: Shard) -> bool | State[Any]:
     """Call the system on a shard. A retry makes only the calls that are still lacking."""
     if not guarded(lambda: _PLAIN.execute(shard), shard.run.egress):
         return Cancelled(message="The run stopped. Finished cases are kept.")
-    remember(shard)
+    remember(shard, execute)
     return True
 
 
-@task(task_run_name="judge shard {shard.number}", **_NOTHING_KEPT)
+@task(task_run_name="judge shard {shard.number}", **NOTHING_KEPT)
 def judge(shard: Shard) -> int:
     """Give each executed case of a shard its verdicts."""
     return guarded(lambda: _PLAIN.judge(shard), shard.run.egress)
 
 
-@task(task_run_name="metrics", **_NOTHING_KEPT)
+@task(task_run_name="metrics", **NOTHING_KEPT)
 def metrics(run: Run) -> Sequence[Metric]:
     """Put an interval behind each metric."""
     return guarded(lambda: _PLAIN.metrics(run), run.egress)
 
 
-@task(task_run_name="gate", **_NOTHING_KEPT)
+@task(task_run_name="gate", **NOTHING_KEPT)
 def gate(run: Run, metrics: Sequence[Metric]) -> Result:
     """Decide the release, and publish the result as an artifact."""
     result = guarded(lambda: _PLAIN.gate(run, metrics), run.egress)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from oloproof_core.config.files import open_text
 from oloproof_core.config.limits import MB, Limits
 from oloproof_core.errors import ConfigError, suggest
-from oloproof_core.jsondata import Json, encode, parse
+from oloproof_core.jsondata import Json, RepeatedKey, encode, parse
 
 _NOT_BUILT = {".csv", ".tsv", ".yaml", ".yml", ".xlsx"}
 
@@ -18,12 +18,12 @@ class Row(NamedTuple):
     line: int
     data: dict[str, Json]
 
-    def error(self, cause: str) -> ConfigError:
-        return ConfigError(f"{self.origin}:{self.line}: {cause}")
+    def error(self, cause: str, detail: str | None = None) -> ConfigError:
+        return ConfigError(f"{self.origin}:{self.line}: {cause}", detail)
 
     def require(self, required: Iterable[str], known: frozenset[str]) -> None:
         for key in sorted(self.data.keys() - known):
-            raise self.error(f"unknown field {key[:60]!r}. {suggest(key[:60], known)}")
+            raise self.error("an unknown field:", f"{key[:60]!r}. {suggest(key[:60], known)}")
         for key in required:
             if key not in self.data:
                 raise self.error(f"the field {key!r} is required.")
@@ -65,6 +65,8 @@ def _parse_lines(origin: str, lines: Iterable[str], limits: Limits) -> Iterator[
         if line.strip():
             try:
                 yield Row(origin, number, _parse_line(line.rstrip("\n"), limits))
+            except RepeatedKey as error:
+                raise ConfigError(f"{origin}:{number}: a key is repeated:", str(error)) from None
             except ValueError as error:
                 raise ConfigError(f"{origin}:{number}: {error}.") from None
 

@@ -16,8 +16,6 @@ from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import Run
 from oloproof_core.threads import in_background
 
-_TIDY_UP_S = 1.0
-
 
 @dataclass(frozen=True)
 class Stages:
@@ -29,6 +27,7 @@ class Stages:
     metrics: Callable[[Run], Sequence[Metric]] = measure
     gate: Callable[[Run, Sequence[Metric]], Result] = gate
     lanes: int = 2  # shards with calls not yet started: one being served and one ready
+    tidy_up_s: float = 1.0  # for stages to notice a stop and return
 
 
 class Interrupted(KeyboardInterrupt):
@@ -42,7 +41,7 @@ class Interrupted(KeyboardInterrupt):
 def conduct(run: LiveRun, stages: Stages | None = None) -> Result:
     """Take an open run to its result. A failure ends up in the result; a signal raises."""
     stages = stages or Stages()
-    crew = _Crew(run)
+    crew = _Crew(run, stages.tidy_up_s)
     try:
         crew.start(partial(stages.reuse, run))
         crew.wait_until(crew.is_idle)
@@ -82,16 +81,17 @@ def _run_shards(run: LiveRun, stages: Stages, crew: "_Crew") -> None:
 
 def _cut_short(run: LiveRun, crew: "_Crew") -> Result:
     # With the plain functions: whatever stopped the run may have taken the orchestrator with it.
-    wind_down(run)
+    run.harness.end_calls()
     crew.dismiss()
+    wind_down(run)
     return gate(run, measure(run))
 
 
 class _Crew:
     """Stages run on threads, so that the conductor is only ever waiting when a signal comes."""
 
-    def __init__(self, run: LiveRun) -> None:
-        self._run = run
+    def __init__(self, run: LiveRun, tidy_up_s: float) -> None:
+        self._run, self._tidy_up_s = run, tidy_up_s
         self._jobs: list[Future[None]] = []
 
     def start(self, work: Callable[[], object]) -> None:
@@ -120,4 +120,4 @@ class _Crew:
         return False
 
     def dismiss(self) -> None:
-        wait(self._jobs, timeout=_TIDY_UP_S)
+        wait(self._jobs, timeout=self._tidy_up_s)

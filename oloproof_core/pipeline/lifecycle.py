@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 
 from oloproof_core.config.policy import Policy
 from oloproof_core.errors import ConfigError, Outage, as_known_error
@@ -65,7 +65,8 @@ def stop_for(error: BaseException) -> Stop:
 def wind_down(run: LiveRun) -> None:
     """Let the calls in flight land, then judge what has finished, both within a time limit."""
     run.harness.end_calls()
-    with _timer(_LAST_JUDGING_S, run.harness.end_judging):
+    # Judging may be the very thing that broke. What it leaves undone counts as missing.
+    with _timer(_LAST_JUDGING_S, run.harness.end_judging), suppress(Exception):
         for shard in run.shards:
             judge(shard)
     run.harness.end_judging()

@@ -1,7 +1,6 @@
 """What to run, and everything that is checked before the first call."""
 
 import math
-import os
 from dataclasses import dataclass
 
 from oloproof_core.config.environment import Lookup
@@ -21,15 +20,15 @@ class Request:
     cache: CacheMode | str = CacheMode.VERIFY
     max_runtime_s: float | None = None
     flow_run_id: str | None = None
-    lookup: Lookup = os.environ.get
+    secrets: Lookup | None = None  # for a ${NAME} that the environment lacks
 
     def load(self) -> tuple[Project, Policy]:
-        self._check_options()
+        self.check_options()
         source = Source.read(self.config, "config")
-        project = Project(source, self.system_version, self.lookup)
+        project = Project(source, self.system_version, self.secrets)
         return project, load_policy(policy_source(source, self.policy), project.criteria)
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
         if self.cache not in list(CacheMode):
             raise ConfigError(f"No cache mode {self.cache!r}. {suggest(self.cache, CacheMode)}")
         if self.max_runtime_s is not None and not 0 < self.max_runtime_s < math.inf:

@@ -52,6 +52,10 @@ def open_store(config: Source) -> Iterator[Store]:
         yield store
 
 
+def project_name(config: Given) -> str:
+    return Source.read(config, "config").validate(_Header).project
+
+
 def recent_runs(config: Given, limit: int) -> list[RunRow]:
     source = Source.read(config, "config")
     project = source.validate(_Header).project

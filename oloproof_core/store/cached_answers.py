@@ -38,8 +38,12 @@ def link(store: Store, run: RunRow, positions: Sequence[int]) -> None:
         store.write(insert.on_conflict_do_nothing())
 
 
-def forget(store: Store, system_version: str) -> None:
-    store.write(CACHED_ANSWERS.delete().where(_A.system_version == system_version))
+def forget(store: Store, system_version: str, except_from: Sequence[str] = ()) -> None:
+    """Drop this version's answers from the cache, but for those of some runs."""
+    stale = _A.system_version == system_version, _A.run_id.not_in(except_from)
+    # Locked in the order that runs write them in, for the same reason.
+    locked = select(_A.case_key).where(*stale).order_by(_A.case_key, _A.replicate).with_for_update()
+    store.write(CACHED_ANSWERS.delete().where(*stale, _A.case_key.in_(locked.correlate(None))))
 
 
 def _pointed_to(run: RunRow) -> Any:

@@ -9,32 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import (
-    URL,
     ColumnElement,
     Connection,
     Executable,
     Row,
     Select,
     Table,
-    create_engine,
-    event,
     literal,
     select,
     tuple_,
 )
-from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
-from oloproof_core.errors import ConfigError, StoreError
+from oloproof_core.errors import StoreError
 from oloproof_core.store import schema
-from oloproof_core.store.locks import FileLocks
+from oloproof_core.store.backends import STORE_URL, postgresql, sqlite
 from oloproof_core.store.tables import STORE
 
 AnyRow = Row[*tuple[Any, ...]]
 AnySelect = Select[*tuple[Any, ...]]
 
 PAGE_BYTES = 2_000_000
-_BUSY_TIMEOUT_S = 60
 
 
 def home_of(project_folder: Path) -> Path:
@@ -54,26 +49,18 @@ def make_private(folder: Path) -> Path:
 
 
 class Store:
+    """SQLite in the project's home, or the PostgreSQL database that OLOPROOF_STORE_URL names."""
+
     def __init__(self, project_folder: Path) -> None:
-        if os.environ.get("OLOPROOF_STORE_URL"):
-            raise ConfigError("OLOPROOF_STORE_URL is not supported yet; unset it.")
-        path = make_private(home_of(project_folder)) / "store.sqlite"
-        self.name = str(path)
-        self.locks = FileLocks(path.parent / "locks")
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": _BUSY_TIMEOUT_S},
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-        event.listen(self._engine, "connect", _tune_sqlite)
+        url = os.environ.get(STORE_URL)
+        backend = postgresql(url) if url else sqlite(make_private(home_of(project_folder)))
+        self.name, self._engine, self.locks, self.insert = backend
         # SQLite's own wait for another writer is a sleep that doubles; this one ends at once.
         self._writing = threading.Lock()
         with self.reading() as connection:
             is_current = schema.is_current(connection)
         if not is_current:
             with self.locks.exclusive("schema"), self.writing() as connection:
-                path.chmod(0o600)
                 schema.bring_up_to_date(connection, self.name)
 
     def close(self) -> None:
@@ -105,11 +92,7 @@ class Store:
         with self.writing() as connection:
             connection.execute(statement, rows)
 
-    def insert(self, table: Table) -> sqlite.Insert:
-        """An INSERT that takes ON CONFLICT clauses."""
-        return sqlite.insert(table)
-
-    def upsert(self, table: Table) -> sqlite.Insert:
+    def upsert(self, table: Table) -> Executable:
         insert = self.insert(table)
         rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
@@ -135,8 +118,3 @@ class Store:
             if size <= PAGE_BYTES:
                 return
             rest = statement.where(tuple_(*key) > tuple_(*map(literal, page[-1][: len(key)])))
-
-
-def _tune_sqlite(connection: Any, _: object) -> None:
-    # With a write-ahead log, NORMAL loses nothing when a process dies and never corrupts.
-    connection.execute("PRAGMA synchronous = NORMAL")

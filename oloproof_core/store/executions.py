@@ -35,7 +35,8 @@ def add(store: Store, run: RunRow, executions: Sequence[Execution], cache: bool)
             "run_id": run_id,
             "position": call.position,
         }
-        for call, answer, *_ in executions
+        # In one order, so that two runs on PostgreSQL cannot deadlock.
+        for call, answer, *_ in sorted(executions, key=lambda execution: execution.call)
         if answer and cache
     ]
     with store.writing() as connection:

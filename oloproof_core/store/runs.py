@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import select
@@ -57,6 +58,15 @@ def get(store: Store, run_id: str) -> RunRow:
 
 def recent(store: Store, project: str, limit: int) -> list[RunRow]:
     return _fetch(store, _newest_first(project).limit(limit))
+
+
+def earlier_attempts(store: Store, run: RunRow) -> list[RunRow]:
+    """The partial runs, newest first, that the same flow run made since its last complete one."""
+    if run.flow_run_id is None:
+        return []
+    same = _newest_first(run.project).where(RUNS.c.flow_run_id == run.flow_run_id)
+    attempts = _fetch(store, same.where(RUNS.c.id != run.id))
+    return list(takewhile(lambda each: each.completeness == Completeness.PARTIAL, attempts))
 
 
 def find(store: Store, project: str, name: str) -> RunRow:

@@ -27,7 +27,7 @@ def bring_up_to_date(connection: Connection, name: str) -> None:
         _migrate(connection, name)
     elif set(inspect(connection).get_table_names()) & set(metadata.tables):
         raise StoreError(
-            f"{name} holds another program's tables. Choose another place with OLOPROOF_HOME."
+            f"{name} holds another program's tables. Set OLOPROOF_HOME or OLOPROOF_STORE_URL."
         )
     else:
         # The same schema that the migrations build, without the time to import Alembic.

@@ -29,9 +29,9 @@ class System(ABC):
     @abstractmethod
     async def _answer(self, call: Call) -> Answer: ...
 
-    def check_input(self, value: Json) -> str | None:
-        """Why this input could never be sent, if so."""
-        return None
+    def check_input(self, value: Json) -> None:
+        """Raises ConfigError if this input could never be sent."""
+        return
 
     async def close(self) -> None:
         return None

@@ -65,15 +65,12 @@ class HttpSystem(System):
         self.identity = settings.model_dump(exclude={"timeout_s", "version"}) | {"url": url}
         self.scrubber = Scrubber(_secrets(url, headers, variables), variables.used.values())
 
-    def check_input(self, value: Json) -> str | None:
+    def check_input(self, value: Json) -> None:
         if path := first_unfilled(self._placeholders, value):
-            known = paths({"input": value})
-            return (
-                f"the body template reads {path!r}, which this case lacks. {suggest(path, known)}"
-            )
+            cause = f"the body template reads {path!r}, which this case lacks."
+            raise ConfigError(cause, suggest(path, paths({"input": value})))
         if self._settings.method == "GET" and not isinstance(self._body(value), dict):
-            return "GET sends query parameters, so the input or the body must be an object."
-        return None
+            raise ConfigError("GET sends query parameters, so the body must be an object.")
 
     async def _answer(self, call: Call) -> Answer:
         if self._settings.method == "GET":
@@ -148,5 +145,6 @@ def _secrets(url: str, headers: dict[str, str], variables: Variables) -> list[st
     parts = urlsplit(url)
     named = [*headers.items(), *parse_qsl(parts.query), *variables.used.items()]
     values = [value for name, value in named if SECRET_NAME.search(name)]
+    values += variables.from_secret_store
     # "Bearer abc" is usually echoed without its scheme.
     return [value.rpartition(" ")[2] for value in values] + [parts.password or ""]

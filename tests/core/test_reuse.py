@@ -6,6 +6,8 @@ from oloproof_core.runs.stored import stored_run
 from tests.support.project import cases
 from tests.support.system import Raw, answer
 
+pytestmark = pytest.mark.usefixtures("either_store")
+
 
 @pytest.fixture
 def warm(project, system):

@@ -35,7 +35,9 @@ def test_a_signal_leaves_a_partial_run_that_the_next_resumes(either_way, system,
     assert_resumes(either_way, system)
 
 
-def test_a_killed_run_is_marked_when_the_store_is_next_opened(either_way, system, stuck):
+def test_a_killed_run_is_marked_when_the_store_is_next_opened(
+    either_store, either_way, system, stuck
+):
     assert either_way.cli("runs", "--json").json["runs"][0]["status"] == "RUNNING"
     assert either_way.cli("gate").code == 2
     stuck.signal(signal.SIGKILL).finish()
@@ -76,7 +78,7 @@ def test_a_harness_exception_leaves_a_run_error(project, monkeypatch):
     assert "ZeroDivisionError" in result.stop.message
 
 
-def test_two_runs_at_once_on_a_new_store_are_both_right(either_way, system):
+def test_two_runs_at_once_on_a_new_store_are_both_right(either_store, either_way, system):
     either_way.cases(cases(600))
     system.respond = lambda call: answer("no" if call.n % 10 == 0 else "yes")
     for command in [either_way.start("run", "--json") for _ in range(2)]:

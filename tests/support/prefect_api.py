@@ -1,5 +1,8 @@
 """A real Prefect server, read through its REST API."""
 
+import sqlite3
+from contextlib import closing
+
 import httpx
 
 from tests.support.waiting import until
@@ -36,5 +39,28 @@ class PrefectApi:
 
     def report(self, flow_run):
         artifacts = self.of_flow_run("artifacts", flow_run)
-        [report] = [each["data"] for each in artifacts if each["type"] == "markdown"]
-        return report
+        reports = sorted((a["created"], a["data"]) for a in artifacts if a["type"] == "markdown")
+        return reports[-1][1]
+
+    def ended(self, flow_run):
+        def final():
+            now = self.flow_run(flow_run["id"])
+            return now["state_type"] in ("COMPLETED", "FAILED", "CANCELLED", "CRASHED") and now
+
+        return until(final)
+
+    def set_state(self, flow_run, kind, name=None):
+        """As the Cancel and Retry buttons do."""
+        state = {"type": kind, "name": name or kind.title()}
+        self.request("POST", f"/flow_runs/{flow_run['id']}/set_state", {"state": state})
+
+    def save_block(self, kind, name, /, **data):
+        block_type = self.request("GET", f"/block_types/slug/{kind}")["id"]
+        query = {"block_schemas": {"block_type_id": {"any_": [block_type]}}}
+        schema = self.request("POST", "/block_schemas/filter", query)[0]["id"]
+        block = {"name": name, "data": data, "block_type_id": block_type, "block_schema_id": schema}
+        self.request("POST", "/block_documents/", block)
+
+    def everything_stored(self):
+        with closing(sqlite3.connect(self.folder / "prefect.db")) as database:
+            return "\n".join(database.iterdump())

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from oloproof_flows.cli import evaluating, reading, scaffolding
+from oloproof_flows.cli import evaluating, operating, reading, scaffolding
 
 app = typer.Typer(
     help="Decide, on valid intervals, whether an AI system is good enough to ship.",
@@ -20,6 +20,9 @@ for command in (
     reading.gate,
     reading.runs,
     reading.inspect,
+    operating.serve,
+    operating.trigger,
+    operating.notify,
 ):
     app.command()(command)
 

@@ -41,16 +41,13 @@ def run(
             show_default=False,
         ),
     ] = None,
-    cache: Annotated[
-        CacheMode,
-        typer.Option(
-            help="verify: reuse stored answers after asking a few again. trust: reuse them with "
-            "no call. refresh: execute everything.",
-            case_sensitive=False,
-        ),
-    ] = CacheMode.VERIFY,
+    cache: Annotated[CacheMode, options.CACHE] = CacheMode.VERIFY,
     system_version: options.SystemVersion = None,
     max_runtime: options.MaxRuntime = None,
+    dask: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run the shards on this Dask scheduler's workers."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the suite, judge the answers and gate the release."""
@@ -59,10 +56,10 @@ def run(
 
         reserve_stdout()
         request = Request(config, policy, system_version, cache, max_runtime)
-        if bool(os.environ.get("PREFECT_API_URL")) if prefect is None else prefect:
+        if dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect):
             from oloproof_flows.cli.flow_runs import run_as_flow
 
-            result = run_as_flow(request)
+            result = run_as_flow(request, dask)
         else:
             result = _run_in_process(request)
         print_result(result, as_json)

@@ -9,20 +9,20 @@ from typing import Any
 from oloproof_core.errors import OloproofError, as_known_error
 from oloproof_core.pipeline.request import Request
 from oloproof_core.results import Result
-from oloproof_core.store.database import home_of, make_private
 from oloproof_flows import observer
 from oloproof_flows.cli.progress import ProgressDisplay
-from oloproof_flows.server import drain, local_server
+from oloproof_flows.server import drain, project_server
 
 
-def run_as_flow(request: Request) -> Result:
+def run_as_flow(request: Request, dask_address: str | None) -> Result:
+    request.check_options()
     observer.current.set(display := ProgressDisplay())
     embedded = not os.environ.get("PREFECT_API_URL")
     with ExitStack() as stack:
         if embedded:
             stack.enter_context(_embedded_server(request))
         try:
-            state = _call_flow(request)
+            state = _call_flow(request, dask_address)
             if embedded:
                 drain(state.state_details.flow_run_id)
         except Exception as error:
@@ -37,14 +37,12 @@ def run_as_flow(request: Request) -> Result:
 def _embedded_server(request: Request) -> Iterator[None]:
     project, _ = request.load()  # a mistake should not have to wait for the server
     with closing(project.read_suite()):
-        folder = make_private(home_of(project.source.folder)) / "prefect"
-    print("Starting an embedded Prefect server…", file=sys.stderr)
-    with local_server(folder) as url:
-        os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(folder)}
+        print("Starting an embedded Prefect server…", file=sys.stderr)
+    with project_server(project.source.folder):
         yield
 
 
-def _call_flow(request: Request) -> Any:
+def _call_flow(request: Request, dask_address: str | None) -> Any:
     # The command prints its own report; Prefect's log still goes to the server.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from oloproof_flows.evaluation import evaluate
@@ -55,6 +53,7 @@ def _call_flow(request: Request) -> Any:
         request.system_version,
         request.cache,
         request.max_runtime_s,
+        dask_address=dask_address,
         return_state=True,
     )
     print(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}", file=sys.stderr)

@@ -26,3 +26,8 @@ MaxRuntime = Annotated[
     float | None,
     Option("--max-runtime", metavar="SECONDS", help="Stop after this long, as a PARTIAL run."),
 ]
+CACHE = Option(
+    help="verify: reuse stored answers after asking a few again. trust: reuse them with no call. "
+    "refresh: execute everything.",
+    case_sensitive=False,
+)

@@ -8,28 +8,24 @@ import typer
 
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli.output import reporting_errors
-from oloproof_flows.names import slug
-
-_TEMPLATE = Path(__file__).parent.with_name("template")
+from oloproof_flows.project_template import template_files
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to put the project.")] = Path(),
 ) -> None:
-    """Write a working project: a small system, its cases and a release policy."""
+    """Write a working project: a small system, its cases, a policy and deployments."""
     with reporting_errors():
-        name = folder.resolve().name or "project"
-        files = {
-            folder / path.relative_to(_TEMPLATE): path.read_text(encoding="utf-8")
-            for path in sorted(_TEMPLATE.rglob("*"))
-            if path.is_file() and "__pycache__" not in path.parts
-        }
+        project = template_files(folder.resolve().name)
+        files = {folder / name: text for name, text in project.items()}
+        if (theirs := folder / "prefect.yaml").exists():
+            files[theirs.with_name("prefect.oloproof.yaml")] = files.pop(theirs)
         if taken := [str(path) for path in files if path.exists()]:
             raise ConfigError(f"Nothing was written, because these exist: {', '.join(taken)}.")
         try:
             for path, text in files.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text.replace("PROJECT_NAME", slug(name)), encoding="utf-8")
+                path.write_text(text, encoding="utf-8")
         except OSError as error:
             raise ConfigError(f"{error.filename}: cannot be written: {error.strerror}.") from None
         print(*(f"Wrote {path}" for path in files), sep="\n")

@@ -18,7 +18,7 @@ GOOD = '{"id": "a", "input": {"n": 1}, "expected": {"label": "yes"}}\n'
         ('{"input": 1, "input": 2}', "the key 'input' appears twice"),
         ("[1]", "each line should be one JSON object"),
         ('{"id": "b"}', "the field 'input' is required"),
-        ('{"input": 1, "expcted": 2}', "unknown field 'expcted'. Did you mean 'expected'?"),
+        ('{"input": 1, "expcted": 2}', "unknown field: 'expcted'. Did you mean 'expected'?"),
         ('{"input": 1, "group_id": "g"}', "'group_id' should be on every case or on none"),
         ('{"id": [1], "input": 1}', "'id' should be a whole number or text"),
         pytest.param('{"input": %s}' % ("[" * 100 + "]" * 100), "limits.nesting", id="deep"),

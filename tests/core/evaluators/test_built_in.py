@@ -142,7 +142,7 @@ def test_one_pass_and_three_evaluator_errors_is_one_observed_of_four(project):
     assert run.code == 3 and "1 observed of 4, 3 missing" in run.out
 
 
-def test_python_verdicts_are_reused_until_the_code_changes(project):
+def test_python_verdicts_are_reused_until_the_code_changes(either_store, project):
     log = project.write("log", "")
     source = f"def check(input, output):\n    with open({str(log)!r}, 'a') as f: f.write('.')\n"
     project.evaluator(type="python", callable="checks:check", deterministic=True)

@@ -1,13 +1,16 @@
+import os
 import sqlite3
 import stat
 from contextlib import closing
 
 from alembic import command
 from alembic.script import ScriptDirectory
-from sqlalchemy import create_engine
+from sqlalchemy import NullPool, create_engine
 
 from oloproof_core.store.schema import alembic_config
 from oloproof_core.store.tables import REVISION
+from tests.support.project import cases
+from tests.support.system import answer
 
 
 def alter(project, statement):
@@ -15,8 +18,9 @@ def alter(project, statement):
         database.execute(statement)
 
 
-def test_the_migrations_build_the_tables_that_the_code_declares():
-    with create_engine("sqlite://").begin() as connection:
+def test_the_migrations_build_the_tables_that_the_code_declares(either_store):
+    url = os.environ.get("OLOPROOF_STORE_URL", "sqlite://")
+    with create_engine(url, poolclass=NullPool).begin() as connection:
         config = alembic_config(connection)
         command.upgrade(config, "head")
         command.check(config)  # raises on any difference
@@ -57,3 +61,18 @@ def test_projects_that_share_a_home_keep_their_runs_apart(project, tmp_path):
     project.configure(project="demo")
     assert project.cli("gate", "--json").json["run_id"] == first
     assert not (project.folder / ".oloproof").exists()
+
+
+def test_a_postgresql_store_that_is_down_is_named_without_its_password(project, system):
+    system.stop()
+    project.environment["OLOPROOF_STORE_URL"] = f"postgres://me:hunter2@127.0.0.1:{system.port}/db"
+    run = project.cli("run")
+    assert run.code == 5 and "postgresql://127.0.0.1/db failed" in run.err
+    assert "hunter2" not in run.err
+
+
+def test_rows_larger_than_a_page_all_come_back(either_store, project, system):
+    system.respond = lambda call: answer(text="x" * 300_000)
+    project.cases([case | {"input": "y" * 300_000} for case in cases(30)])
+    project.configure(replicates=2)
+    assert (project.evaluate().metric("right").n_observed, len(system.calls)) == (30, 60)

@@ -105,7 +105,7 @@ def test_an_error_body_is_no_answer_even_without_an_output_path(project, system)
     assert [error.cause for error in project.evaluate().errors] == ["error_response"]
 
 
-def test_odd_characters_are_stored_intact_and_printed_safely(project, system):
+def test_odd_characters_are_stored_intact_and_printed_safely(either_store, project, system):
     odd = "\ud800 \0 \x1b[31m [red]"
     system.fail_on({0}, answer(odd))
     assert project.cli("run", "--json").json["completeness"] == "COMPLETE"

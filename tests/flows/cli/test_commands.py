@@ -61,7 +61,7 @@ def test_gate_uses_todays_policy_and_inspect_the_runs_own(project, system):
     assert not system.calls
 
 
-def test_the_ways_to_name_a_run(project):
+def test_the_ways_to_name_a_run(either_store, project):
     older, newer = (project.evaluate().run_id for _ in range(2))
     for name, run_id in {"latest": newer, "latest~1": older, older[6:]: older}.items():
         assert project.cli("inspect", name, "--json").json["run_id"] == run_id
@@ -75,7 +75,7 @@ def test_the_ways_to_name_a_run(project):
         assert command.code == 2 and message in command.err
 
 
-def test_errors_are_grouped_by_cause_with_a_next_step(project, system):
+def test_errors_are_grouped_by_cause_with_a_next_step(either_store, project, system):
     system.respond = lambda call: {0: {}, 1: {}, 2: Raw(status=400), 3: answer("no")}.get(
         call.n, answer()
     )

@@ -1,0 +1,74 @@
+"""Prefect automations that tell someone when an unattended evaluation goes wrong."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import StateType
+from prefect.events.actions import ChangeFlowRunState, SendNotification
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+from prefect.exceptions import ObjectNotFound
+
+from oloproof_core.errors import ConfigError
+from oloproof_flows.names import GATE_BLOCKED, RUN_PARTIAL, project_tag, slug
+
+SILENCE = timedelta(minutes=10)  # over three of Prefect's heartbeats
+
+
+def install(
+    client: SyncPrefectClient, project: str, block: str, silence: timedelta = SILENCE
+) -> list[str]:
+    """Create the project's automations, or update them. Returns their names."""
+    automations = _automations(slug(project), _notification_block(client, block), silence)
+    for automation in automations:
+        if existing := client.read_automations_by_name(automation.name):
+            client.update_automation(existing[0].id, automation)
+        else:
+            client.create_automation(automation)
+    return [automation.name for automation in automations]
+
+
+def _notification_block(client: SyncPrefectClient, block: str) -> UUID:
+    kind, _, name = block.partition("/")
+    try:
+        document = name and client.read_block_document_by_name(name, kind, include_secrets=False)
+    except ObjectNotFound:
+        document = None
+    if not (document and document.block_schema and "notify" in document.block_schema.capabilities):
+        raise ConfigError(f"There is no notification block {block!r}. Name one as TYPE/NAME.")
+    return document.id
+
+
+def _automations(project: str, block: UUID, silence: timedelta) -> list[AutomationCore]:
+    def notify(subject: str, body: str) -> SendNotification:
+        return SendNotification(block_document_id=block, subject=f"{project}: {subject}", body=body)
+
+    ours = {"prefect.resource.id": f"prefect.tag.{project_tag(project)}"}
+    blocked = EventTrigger(
+        expect={GATE_BLOCKED, RUN_PARTIAL},
+        # By tag, which is there even when the project's files could not be read.
+        match_related=ours,
+        # A partial run is blocked too, and is worth one message.
+        for_each={"prefect.resource.id"},
+        within=timedelta(seconds=30),
+    )
+    crashed = EventTrigger(expect={"prefect.flow-run.Crashed"}, match_related=ours)
+    silent = EventTrigger(
+        after={"prefect.flow-run.heartbeat"},
+        expect={"prefect.flow-run.*"},
+        match_related=ours,
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        within=silence,
+    )
+    summary = "{{ event.payload.summary }} {{ event.payload.url or '' }}"
+    died = ChangeFlowRunState(state=StateType.CRASHED, message="Its worker fell silent.")
+    parts = {
+        "blocked or partial": (blocked, notify("release blocked or run partial", summary)),
+        "crashed": (crashed, notify("evaluation crashed", "{{ flow_run.name }} has no verdict.")),
+        "worker gone": (silent, died),
+    }
+    return [
+        AutomationCore(name=f"oloproof {project}: {name}", trigger=trigger, actions=[action])
+        for name, (trigger, action) in parts.items()
+    ]

@@ -1,0 +1,48 @@
+"""Opening a run from inside a flow."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from prefect.runtime import deployment, flow_run
+
+from oloproof_core.pipeline import lifecycle
+from oloproof_core.pipeline.request import Request
+from oloproof_core.runs.live import LiveRun
+from oloproof_core.runs.stored import CONFIG_FILE
+from oloproof_core.vocabulary import CacheMode
+from oloproof_flows.boundary import guarded
+from oloproof_flows.liaison import Liaison
+from oloproof_flows.secrets import from_secret_block
+
+
+@contextmanager
+def open_run(
+    config: str = CONFIG_FILE,
+    policy: str | None = None,
+    *,
+    system_version: str | None = None,
+    cache: CacheMode | str = CacheMode.VERIFY,
+    max_runtime_s: float | None = None,
+) -> Iterator[LiveRun]:
+    """A run for the tasks to work on. However the block ends, the run ends with it."""
+    keep_store_between_runs(config)
+    options = system_version, cache, max_runtime_s, flow_run.id, from_secret_block
+    opening = lifecycle.open_run(Request(config, policy, *options))
+    with Liaison.started() as liaison, ExitStack() as stack:
+        run = guarded(lambda: stack.enter_context(opening), egress=())
+        with liaison.following(run):
+            yield run
+
+
+def keep_store_between_runs(config: str) -> None:
+    """A worker that pulls the project puts it in a folder that it deletes afterwards."""
+    scratch = Path(tempfile.gettempdir()).resolve()
+    is_scratch = any(
+        folder.parent == scratch and (folder.match("tmp*prefect") or folder.match("runner_storage"))
+        for folder in Path(config).resolve().parents
+    )
+    if deployment.id and is_scratch:
+        os.environ.setdefault("OLOPROOF_HOME", str(Path.home() / ".local/share/oloproof"))

@@ -1,0 +1,140 @@
+"""Starting a deployment's flow run and following it to its verdict, through the API alone."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID, uuid4
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter
+from prefect.client.schemas.objects import Artifact, FlowRun
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.sorting import ArtifactSort
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import get_current_settings
+from prefect.states import Cancelling, Crashed
+
+from oloproof_core.errors import ConfigError, OloproofError
+from oloproof_core.results import Result
+from oloproof_flows.names import VERDICT
+
+_POLL_S, _PROGRESS_EVERY_S = 0.5, 10
+
+
+@contextmanager
+def connected() -> Iterator[SyncPrefectClient]:
+    if not get_current_settings().api.url:
+        raise ConfigError("Set PREFECT_API_URL to the Prefect server's address.")
+    try:
+        with get_client(sync_client=True) as client:
+            yield client
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        kind = ConfigError if status in (401, 403, 409, 422) else OloproofError
+        raise kind(f"Prefect's server answered {status}.", error.response.text[:300]) from None
+    except httpx.HTTPError as error:
+        raise OloproofError("Prefect's server cannot be reached.", str(error)) from None
+
+
+def find_deployment(client: SyncPrefectClient, name: str) -> DeploymentResponse:
+    """By `flow/deployment`, or by the deployment's name alone."""
+    with suppress(ObjectNotFound, ValueError):
+        return client.read_deployment_by_name(name)
+    found = client.read_deployments(deployment_filter=DeploymentFilter(name={"any_": [name]}))
+    if len(found) != 1:
+        raise ConfigError(
+            f"Found {len(found)} deployments named {name!r}. "
+            "`prefect deploy --all` or `oloproof serve` creates the project's."
+        )
+    return found[0]
+
+
+@dataclass
+class Trigger:
+    client: SyncPrefectClient
+    deployment: DeploymentResponse
+    say: Callable[[str], None]
+    patience_s: float
+    timeout_s: float | None = None
+
+    def run(self, parameters: dict[str, Any]) -> Result:
+        """Raises unless the flow run leaves a verdict that its state bears out."""
+        accepted = (self.deployment.parameter_openapi_schema or {}).get("properties", {})
+        for name in sorted(parameters.keys() - accepted.keys()):
+            raise ConfigError(f"The deployment {self.deployment.name!r} takes no {name}.")
+        flow_run = self.client.create_flow_run_from_deployment(
+            self.deployment.id, parameters=parameters, idempotency_key=uuid4().hex
+        )
+        try:
+            self.say(f"Started flow run {flow_run.id} of {self.deployment.name}.")
+            ended = self._follow(flow_run.id)
+        except BaseException:
+            with suppress(httpx.HTTPError, ObjectNotFound):
+                self.client.set_flow_run_state(flow_run.id, Cancelling())
+                self.say("Cancelled the flow run.")
+            raise
+        return self._verdict(ended)
+
+    def _follow(self, flow_run_id: UUID) -> FlowRun:
+        started = heard_at = said_at = time.monotonic()
+        last_sign, problem = None, ""
+        while True:
+            try:
+                flow_run = self.client.read_flow_run(flow_run_id)
+                if flow_run.state and flow_run.state.is_final():
+                    return flow_run
+                sign, news, problem = self._sign_of_life(flow_run)
+            except httpx.HTTPError:
+                sign, news = last_sign, (problem := "Prefect's server cannot be reached")
+            now = time.monotonic()
+            if sign != last_sign:
+                last_sign, heard_at = sign, now
+            if now - said_at > _PROGRESS_EVERY_S:
+                said_at = now
+                self.say(news)
+            if self.timeout_s and now - started > self.timeout_s:
+                raise OloproofError(f"No verdict after {self.timeout_s:g} s (--timeout).")
+            if now - heard_at > self.patience_s:
+                self._give_up(flow_run_id, f"{problem}, after {self.patience_s:g} s (--patience).")
+            time.sleep(_POLL_S)
+
+    def _sign_of_life(self, flow_run: FlowRun) -> tuple[object, str, str]:
+        """Something that changes while all is well, the news, and what it means if it does not."""
+        if progress := self._latest(flow_run.id, "progress"):
+            return progress.updated, progress.description or "", "The flow run's worker fell silent"
+        if self.client.read_deployment(self.deployment.id).status == "READY":
+            return time.monotonic(), f"The flow run is {flow_run.state_name}.", ""
+        pool = self.deployment.work_pool_name
+        start = f"prefect worker start --pool {pool}" if pool else "oloproof serve"
+        problem = f"No worker is taking runs of {self.deployment.name} (start one: `{start}`)"
+        return None, f"{problem}.", problem
+
+    def _give_up(self, flow_run_id: UUID, why: str) -> None:
+        with suppress(httpx.HTTPError):
+            # Nobody is left to act on a cancel, and it would otherwise show as Running for ever.
+            if self.client.read_flow_run(flow_run_id).state_type == "RUNNING":
+                self.client.set_flow_run_state(flow_run_id, Crashed(message=why))
+        raise OloproofError(why)
+
+    def _verdict(self, flow_run: FlowRun) -> Result:
+        artifact = self._latest(flow_run.id, "result")
+        is_ours = artifact and artifact.description == VERDICT
+        verdict = json.loads(str(artifact.data)) if artifact and is_ours else {}
+        if verdict.get("attempt") == flow_run.run_count:
+            if error := verdict.get("error"):
+                raise (ConfigError if error["exit_code"] == 2 else OloproofError)(error["summary"])
+            result = Result.model_validate(verdict["result"])
+            if not result.allowed or flow_run.state_type == "COMPLETED":
+                return result
+        raise OloproofError(f"The flow run ended as {flow_run.state_name}, with no verdict.")
+
+    def _latest(self, flow_run_id: UUID, kind: str) -> Artifact | None:
+        wanted = ArtifactFilter(flow_run_id={"any_": [flow_run_id]}, type={"any_": [kind]})
+        found = self.client.read_artifacts(
+            artifact_filter=wanted, sort=ArtifactSort.CREATED_DESC, limit=1
+        )
+        return found[0] if found else None

@@ -1,0 +1,17 @@
+"""Secrets that the worker's environment lacks."""
+
+from prefect.blocks.system import Secret
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound
+
+from oloproof_flows.names import slug
+
+
+def from_secret_block(name: str) -> str | None:
+    """`${BOT_TOKEN}` is the Secret block `bot-token`."""
+    with get_client(sync_client=True) as client:
+        try:
+            block = client.read_block_document_by_name(slug(name), Secret.get_block_type_slug())
+        except ObjectNotFound:
+            return None
+    return str(block.data["value"])

@@ -1,0 +1,75 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sqlalchemy import URL, Engine, Table, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from oloproof_core.errors import ConfigError
+from oloproof_core.store.locks import AdvisoryLocks, FileLocks
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.postgresql import Insert as PostgresInsert
+    from sqlalchemy.dialects.sqlite import Insert as SqliteInsert
+
+STORE_URL = "OLOPROOF_STORE_URL"
+
+_BUSY_TIMEOUT_S = 60
+_CONNECT_TIMEOUT_S = 10
+
+
+class Backend(NamedTuple):
+    name: str  # safe to show
+    engine: Engine
+    locks: FileLocks | AdvisoryLocks
+    insert: "Callable[[Table], SqliteInsert | PostgresInsert]"  # takes ON CONFLICT clauses
+
+
+def sqlite(home: Path) -> Backend:
+    from sqlalchemy.dialects.sqlite import insert
+
+    path = home / "store.sqlite"
+    engine = _engine(URL.create("sqlite", database=str(path)), {"timeout": _BUSY_TIMEOUT_S})
+
+    @event.listens_for(engine, "connect")
+    def tune(connection: Any, _: object) -> None:
+        # With a write-ahead log, NORMAL loses nothing when a process dies and never corrupts.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        if not path.stat().st_size:
+            path.chmod(0o600)
+
+    return Backend(str(path), engine, FileLocks(home / "locks"), insert)
+
+
+def postgresql(address: str) -> Backend:
+    from sqlalchemy.dialects.postgresql import insert
+
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = None
+    if (
+        not url
+        or url.get_backend_name() not in ("postgres", "postgresql")
+        or "@" in (url.host or "")
+    ):
+        raise ConfigError(
+            f"{STORE_URL} should look like postgresql://user:password@host/database, "
+            "with any @ in the password written as %40."
+        )
+    if not find_spec("psycopg"):
+        raise ConfigError(f"{STORE_URL} needs oloproof-flows installed with its `postgres` extra.")
+    options = {"connect_timeout": _CONNECT_TIMEOUT_S}
+    engine = _engine(url.set(drivername="postgresql+psycopg"), options, pool_pre_ping=True)
+    name = f"postgresql://{url.host or ''}/{url.database or ''}"
+    return Backend(name, engine, AdvisoryLocks(engine), insert)
+
+
+def _engine(url: URL, connect_args: dict[str, Any], **options: Any) -> Engine:
+    # Parameters are case content, which must stay out of error messages.
+    return create_engine(
+        url, connect_args=connect_args, max_overflow=-1, hide_parameters=True, **options
+    )

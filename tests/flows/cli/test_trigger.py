@@ -1,0 +1,104 @@
+import signal
+
+import pytest
+
+from tests.support.deployed import Deployed, Worker
+from tests.support.project import Project
+from tests.support.system import Raw
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def ci(tmp_path, prefect, system):
+    """Another machine's view: a folder with nothing of the worker's in it."""
+    with Project(tmp_path / "ci", system.url) as elsewhere:
+        elsewhere.environment["PREFECT_API_URL"] = prefect.url
+        yield elsewhere
+
+
+def test_it_exits_with_the_gates_own_code(deployed, ci, system):
+    project = deployed.deploy().project
+    ci.configure(project=deployed.name)
+    first = ci.cli("trigger", "--system-version", "build-7", "--json")
+    assert (first.code, first.json["system_version"]) == (0, "build-7")
+    assert first.json["metrics"][0]["n_observed"] == 30
+    rules = {
+        1: {"max": 0.5},
+        2: {"min": 80},
+        3: {"min": 0.99},
+        4: {"min": 0, "requires_manual_review": True},
+    }
+    for code, rule in rules.items():
+        project.rules(rule)
+        command = ci.cli("trigger", "--json")
+        assert (command.code, command.json["exit_code"]) == (code, code)
+    project.rules({"min": 0.5})
+    regated = ci.cli("trigger", f"{deployed.name}-regate", "--run", first.json["run_id"])
+    assert regated.code == 0 and "≥ 50%" in regated.out
+    system.respond = lambda call: Raw(status=401)
+    partial = ci.cli("trigger", f"evaluate/{deployed.name}-on-demand")
+    assert partial.code == 5 and "refused the credentials" in partial.out
+    assert not (ci.folder / ".oloproof").exists()
+
+
+def test_a_crashed_run_is_exit_5(deployed):
+    deployed.project.function("import os\ndef answer(case): os._exit(0)")
+    command = deployed.deploy().project.cli("trigger", "--patience", "15")
+    assert command.code == 5, command.err
+
+
+def test_sigterm_and_a_time_out_cancel_the_flow_run(deployed, prefect, system):
+    project = deployed.deploy().project
+    system.hang_after(0)
+    command = project.start("trigger")
+    until(lambda: system.calls)
+    assert command.signal(signal.SIGTERM).finish().code == 5
+    late = project.cli("trigger", "--timeout", "1")
+    assert late.code == 5 and "No verdict after 1 s" in late.err
+    states = [prefect.ended(run)["state_type"] for run in deployed.flow_runs("on-demand")]
+    assert states == ["CANCELLED"] * 2
+
+
+def test_a_worker_that_is_killed_or_absent_never_gives_exit_0(
+    flow_project, prefect, system, tmp_path
+):
+    with Deployed(flow_project, prefect) as deployed:
+        pool = ("name: oloproof\n", f"name: {deployed.name}\n")
+        prefect.request("POST", "/work_pools/", {"name": deployed.name, "type": "process"})
+        deployed.deploy(pool)
+        absent = flow_project.cli("trigger", "--patience", "1")
+        assert absent.code == 5 and "No worker is taking runs" in absent.err
+
+        system.hang_after(12)
+        with Worker(prefect, deployed.name, tmp_path / "doomed") as worker:
+            command = flow_project.start("trigger", "--patience", "15")
+            until(lambda: len(system.calls) == 20)
+            until(
+                lambda: (
+                    "12 of 30"
+                    in str(prefect.of_flow_run("artifacts", deployed.flow_runs("on-demand")[-1]))
+                )
+            )
+            worker.kill()
+        assert command.finish().code == 5 and "fell silent" in command.err
+        assert [run["state_type"] for run in deployed.flow_runs("on-demand")] == [
+            "CANCELLED",
+            "CRASHED",
+        ]
+
+    run = flow_project.cli("inspect", "--json").json
+    assert (run["status"], run["completeness"], run["cache"]["executed"]) == (
+        "RUN_ERROR",
+        "PARTIAL",
+        12,
+    )
+    system.released.set()
+    assert flow_project.evaluate(cache="trust").cache.executed == 18
+
+
+def test_usage_mistakes_are_exit_2(ci):
+    assert "Found 0 deployments" in ci.cli("trigger", "nowhere").err
+    assert ci.cli("trigger", "--system-version", "").code == 2
+    del ci.environment["PREFECT_API_URL"]
+    unset = ci.cli("trigger")
+    assert unset.code == 2 and "Set PREFECT_API_URL" in unset.err

@@ -1,0 +1,83 @@
+import signal
+import time
+from collections import Counter
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.postgres import free_port
+from tests.support.processes import Service
+from tests.support.project import cases
+from tests.support.system import answer
+from tests.support.waiting import until
+
+
+class Cluster(NamedTuple):
+    address: str
+    workers: list
+
+
+@pytest.fixture
+def cluster(postgres_store, tmp_path):
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with ExitStack() as stack:
+        scheduler = Service(
+            tmp_path / "scheduler", "dask", "scheduler", "--port", str(port), *local
+        )
+        stack.enter_context(scheduler)
+        worker = "dask", "worker", address, "--nthreads", "1", "--no-nanny", *local
+        workers = [stack.enter_context(Service(tmp_path / name, *worker)) for name in "ab"]
+        until(lambda: all("Registered to" in each.log.read_text() for each in workers))
+        yield Cluster(address, workers)
+
+
+def test_two_workers_decide_as_one_process_does(flow_project, cluster, system):
+    system.respond = lambda call: time.sleep(0.02) or answer("yes" if call.n % 8 else "no")
+    flow_project.cases(cases(400))
+    flow_project.configure(concurrency={"system": 5}, rate_limit={"system": 100})
+    spread = flow_project.cli("run", "--dask", cluster.address, "--json").json
+    calls = system.take_calls()
+    assert sorted(call.n for call in calls) == list(range(400))
+    assert 3 < system.most_in_flight <= 5  # one worker alone has at most 3 slots
+    assert calls[-1].at - calls[0].at > 3.8
+    alone = flow_project.cli("run", "--no-prefect", "--cache", "refresh", "--json").json
+    assert (spread["decisions"], spread["metrics"]) == (alone["decisions"], alone["metrics"])
+
+    flow_project.cli("run", "--dask", cluster.address, "--cache", "trust")
+    assert len(system.calls) == 400
+
+
+def test_killing_a_worker_loses_no_stored_case(flow_project, cluster, system):
+    flow_project.cases(cases(200))
+    flow_project.configure(concurrency={"system": 4})
+    system.hang_after(70)
+    command = flow_project.start("run", "--dask", cluster.address, "--json")
+    until(lambda: len(system.calls) == 74)
+    time.sleep(0.5)
+    in_flight = {call.n for call in system.calls[70:]}
+    cluster.workers[0].kill()
+    system.released.set()
+    run = command.finish().json
+    assert (run["exit_code"], run["metrics"][0]["n_observed"]) == (0, 200)
+    repeated = {n for n, count in Counter(call.n for call in system.calls).items() if count > 1}
+    assert repeated and repeated <= in_flight
+
+
+def test_a_cancel_stops_the_workers_too(flow_project, cluster, system):
+    flow_project.cases(cases(200))
+    system.hang_after(20)
+    command = flow_project.start("run", "--dask", cluster.address, "--json")
+    until(lambda: len(system.calls) == 28)
+    run = command.signal(signal.SIGTERM).finish().json
+    assert (run["status"], run["metrics"][0]["n_observed"]) == ("CANCELLED", 20)
+    system.released.set()
+    time.sleep(1)
+    assert len(system.calls) == 28
+
+
+def test_dask_without_a_shared_store_is_refused(flow_project, system):
+    run = flow_project.cli("run", "--dask", f"tcp://127.0.0.1:{system.port}")
+    assert run.code == 2 and "needs OLOPROOF_STORE_URL" in run.err

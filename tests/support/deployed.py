@@ -1,0 +1,64 @@
+"""A real process worker, and a project deployed to it with the prefect.yaml that `init` writes."""
+
+from pathlib import Path
+from uuid import uuid4
+
+from oloproof_flows.project_template import template_files
+from tests.support.processes import Service
+from tests.support.waiting import until
+
+
+class Worker(Service):
+    def __init__(self, prefect, pool, folder):
+        self.home = folder
+        super().__init__(
+            folder,
+            *("prefect", "worker", "start", "--pool", pool, "--type", "process"),
+            HOME=str(folder),
+            PREFECT_API_URL=prefect.url,
+            PREFECT_WORKER_QUERY_SECONDS="0.5",
+            PREFECT_WORKER_PREFETCH_SECONDS="0",
+        )
+        until(lambda: "started!" in self.log.read_text())
+
+
+class Deployed:
+    def __init__(self, project, prefect):
+        self.project, self.prefect, self.name = project, prefect, f"p{uuid4().hex[:8]}"
+        self._ids = {}
+        project.configure(project=self.name)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for deployment_id in self._ids.values():  # or their schedules would go on firing
+            self.prefect.request("DELETE", f"/deployments/{deployment_id}")
+
+    def deploy(self, *edits):
+        text = template_files(self.name)[Path("prefect.yaml")]
+        for old, new in [("timezone: UTC", "timezone: UTC, active: false"), *edits]:
+            assert old in text
+            text = text.replace(old, new)
+        self.project.write("prefect.yaml", text)
+        deploy = self.project.spawn("prefect", "deploy", "--all").finish()
+        assert deploy.code == 0, deploy.out + deploy.err
+        query = {"deployments": {"name": {"like_": self.name}}}
+        for each in self.prefect.request("POST", "/deployments/filter", query):
+            self._ids[each["name"].removeprefix(f"{self.name}-")] = each["id"]
+        assert set(self._ids) == {"nightly", "on-demand", "regate"}
+        return self
+
+    def id_of(self, kind):
+        return self._ids[kind]
+
+    def start(self, kind, **parameters):
+        path = f"/deployments/{self._ids[kind]}/create_flow_run"
+        return self.prefect.request("POST", path, {"parameters": parameters})
+
+    def flow_runs(self, kind):
+        query = {
+            "deployments": {"id": {"any_": [self._ids[kind]]}},
+            "sort": "EXPECTED_START_TIME_ASC",
+        }
+        return self.prefect.request("POST", "/flow_runs/filter", query)
