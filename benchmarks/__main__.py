@@ -6,13 +6,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import speed
+from benchmarks import speed, spread
 from benchmarks.bench import Bench
 
 PARTS = {
     "peer": speed.against_the_peer,
     "scale": speed.at_scale,
     "tails": speed.heavy_tails,
+    "flow": spread.large_flow_run,
+    "dask": spread.second_worker,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -18,13 +18,13 @@ SILENCE = timedelta(minutes=10)  # over three of Prefect's heartbeats
 def install(
     client: SyncPrefectClient, project: str, block: str, silence: timedelta = SILENCE
 ) -> list[str]:
-    """Create the project's automations, or update them. Returns their names."""
+    """Create the project's automations, or replace them. Returns their names."""
     automations = _automations(slug(project), _notification_block(client, block), silence)
     for automation in automations:
-        if existing := client.read_automations_by_name(automation.name):
-            client.update_automation(existing[0].id, automation)
-        else:
-            client.create_automation(automation)
+        replaced = client.read_automations_by_name(automation.name)
+        client.create_automation(automation)
+        for old in replaced:
+            client.delete_automation(old.id)
     return [automation.name for automation in automations]
 
 

@@ -8,7 +8,7 @@ from oloproof_core.reports.blocks import Notes, Table, Toned, View, printable
 # An underscore inside a word is never markup, and reason codes stay easy to search for.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _COMMAND = re.compile(r"(`[\w .:~=-]+`)")
-_MARKS = {"good": "✅ ", "bad": "❌ ", "unsure": "⚠️ ", "plain": ""}
+_MARKS = {"good": "✓ ", "bad": "✗ ", "unsure": "? ", "plain": ""}
 
 
 def as_markdown(view: View) -> str:

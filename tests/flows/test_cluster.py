@@ -1,37 +1,19 @@
 import signal
 import time
 from collections import Counter
-from contextlib import ExitStack
-from typing import NamedTuple
 
 import pytest
 
-from tests.support.postgres import free_port
-from tests.support.processes import Service
+from tests.support.cluster import dask_cluster
 from tests.support.project import cases
 from tests.support.system import answer
 from tests.support.waiting import until
 
 
-class Cluster(NamedTuple):
-    address: str
-    workers: list
-
-
 @pytest.fixture
 def cluster(postgres_store, tmp_path):
-    port = free_port()
-    address = f"tcp://127.0.0.1:{port}"
-    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    with ExitStack() as stack:
-        scheduler = Service(
-            tmp_path / "scheduler", "dask", "scheduler", "--port", str(port), *local
-        )
-        stack.enter_context(scheduler)
-        worker = "dask", "worker", address, "--nthreads", "1", "--no-nanny", *local
-        workers = [stack.enter_context(Service(tmp_path / name, *worker)) for name in "ab"]
-        until(lambda: all("Registered to" in each.log.read_text() for each in workers))
-        yield Cluster(address, workers)
+    with dask_cluster(tmp_path, 2) as started:
+        yield started
 
 
 def test_two_workers_decide_as_one_process_does(flow_project, cluster, system):

@@ -13,7 +13,12 @@ class PrefectApi:
         self.url, self.folder = url, folder
 
     def request(self, method, path, body=None):
-        response = httpx.request(method, f"{self.url}{path}", json=body, timeout=60)
+        def answered():
+            # The server answers 503 while its SQLite database is busy, and expects a retry.
+            response = httpx.request(method, f"{self.url}{path}", json=body, timeout=60)
+            return response.status_code != 503 and response
+
+        response = until(answered)
         return response.raise_for_status().json() if response.content else None
 
     def flow_run(self, flow_run_id):

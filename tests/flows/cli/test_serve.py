@@ -1,3 +1,8 @@
+import signal
+
+import psutil
+from playwright.sync_api import expect
+
 from tests.support.browser import browser_page
 from tests.support.postgres import free_port
 from tests.support.prefect_api import PrefectApi
@@ -28,7 +33,6 @@ def test_a_run_is_started_from_the_form_and_its_result_read(project, system, tmp
         page.get_by_role("textbox", name="system_version").fill("build-41")
         page.get_by_role("button", name="Select cache").click()
         page.get_by_role("option", name="refresh").click()
-        page.screenshot(path=tmp_path / "form.png", full_page=True)
         page.get_by_role("button", name="Submit").click()
 
         query = {"deployments": {"id": {"any_": [on_demand["id"]]}}}
@@ -44,9 +48,6 @@ def test_a_run_is_started_from_the_form_and_its_result_read(project, system, tmp
         for text in ("lower_bound_meets_minimum", "29 observed of 30, 1 missing", "http_400"):
             expect(page.get_by_role("cell", name=text)).to_be_visible(timeout=60_000)
         page.screenshot(path=tmp_path / "result.png")
-        page.goto(f"{site}/runs/flow-run/{flow_run['id']}?tab=Artifacts")
-        page.wait_for_timeout(4000)
-        page.screenshot(path=tmp_path / "run.png", full_page=True)
 
         started = serve.process.children(recursive=True)
         serve.process.send_signal(signal.SIGTERM)
