@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import speed, spread
+from benchmarks import savings, speed, spread
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -15,6 +15,9 @@ PARTS = {
     "tails": speed.heavy_tails,
     "flow": spread.large_flow_run,
     "dask": spread.second_worker,
+    "early": savings.early_stopping,
+    "paired": savings.paired_widths,
+    "analysis": savings.analysis_time,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

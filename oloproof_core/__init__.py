@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from oloproof_core.errors import ConfigError, OloproofError
     from oloproof_core.results import Result
-    from oloproof_core.sdk import assert_allowed, evaluate, evaluate_async
+    from oloproof_core.sdk import assert_allowed, compare, evaluate, evaluate_async
     from oloproof_core.usercode.recording import record_artifact, record_usage
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "OloproofError",
     "Result",
     "assert_allowed",
+    "compare",
     "evaluate",
     "evaluate_async",
     "record_artifact",

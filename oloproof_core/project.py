@@ -1,6 +1,5 @@
 """oloproof.yaml, and the system, evaluators and suite that it names."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,13 +8,17 @@ from pydantic import Field, PlainValidator, model_validator
 
 from oloproof_core.config.environment import Lookup, Variables
 from oloproof_core.config.limits import Limits
+from oloproof_core.config.metrics import AnyDeclared
 from oloproof_core.config.model import Count, Name, Positive, Settings, problem, refuse_repeats
+from oloproof_core.config.slices import SlicePath
 from oloproof_core.config.source import Source
+from oloproof_core.datasets.census import Census
 from oloproof_core.datasets.rows import Row, read_rows, rows_in_memory
 from oloproof_core.datasets.suite import Suite
 from oloproof_core.errors import ConfigError
 from oloproof_core.evaluators import AnyEvaluator
-from oloproof_core.jsondata import canonical, digest, paths
+from oloproof_core.evaluators.base import Evaluator
+from oloproof_core.jsondata import canonical, digest
 from oloproof_core.systems.settings import SystemSettings
 
 Slots = Annotated[Count, Field(ge=1, le=4096)]
@@ -51,15 +54,16 @@ class RateLimit(Settings):
 
 
 class ProjectSettings(Settings):
-    not_built = frozenset(
-        {"metrics", "slices", "min_slice_support", "budget", "pricing", "adversarial"}
-    )
+    not_built = frozenset({"budget", "pricing", "adversarial"})
 
     version: Literal[1] = 1
     project: Name
     dataset: Annotated[Path | list[Any], PlainValidator(_dataset)]
     system: SystemSettings
     evaluators: Annotated[tuple[AnyEvaluator, ...], Field(min_length=1)]
+    metrics: tuple[AnyDeclared, ...] = ()
+    slices: tuple[SlicePath, ...] = ()
+    min_slice_support: Count = 30
     concurrency: Concurrency = Field(default_factory=Concurrency)
     rate_limit: RateLimit = Field(default_factory=RateLimit)
     replicates: Annotated[Count, Field(ge=1, le=1000)] = 1
@@ -69,7 +73,9 @@ class ProjectSettings(Settings):
 
     @model_validator(mode="after")
     def _has_distinct_criteria(self) -> Self:
-        refuse_repeats([each.criterion for each in self.evaluators], "evaluators", "criterion")
+        criteria = [each.criterion for each in self.evaluators]
+        refuse_repeats(criteria, "evaluators", "criterion")
+        refuse_repeats([each.id for each in self.metrics], "metrics", "id", taken=criteria)
         return self
 
 
@@ -93,39 +99,43 @@ class Project:
         for index, evaluator in enumerate(self.evaluators):
             with source.blaming("evaluators", index):
                 self.criteria.append(evaluator.prepare(source.folder, settings.limits))
-        self.eligible: Counter[str] = Counter()  # cases for each criterion, once the suite is read
+        self.specs = list(self.criteria)
+        for index, declared in enumerate(settings.metrics):
+            with source.blaming("metrics", index):
+                self.specs.append(declared.spec({each.id: each for each in self.criteria}))
 
-    def read_suite(self) -> Suite:
-        """The suite, once every case can be sent and every evaluator has cases to judge."""
-        fields: set[str] = set()
-        self.eligible.clear()
+    def read_suite(self, census: Census) -> Suite:
+        """The suite, once every case can be sent and every evaluator and slice has cases."""
         dataset, limits = self.settings.dataset, self.settings.limits
         if isinstance(dataset, list):
             origin, rows = "dataset", rows_in_memory(dataset, limits)
         else:
             path = self.source.near(dataset)
             origin, rows = str(path), read_rows(path, limits)
-        suite = Suite(self._checked(rows, fields), origin)
-        for index, evaluator in enumerate(self.evaluators):
-            if not self.eligible[evaluator.criterion]:
-                known = ", ".join(sorted(fields)[:30]) or "no fields"
-                cause = f"no case has the expected value that {evaluator.criterion!r} needs."
-                raise self.source.error(("evaluators", index), cause, f"`expected` has: {known}.")
+        unserved = dict(enumerate(self.evaluators))
+        suite = Suite(self._checked(rows, census, unserved), origin)
+        for index, evaluator in unserved.items():
+            known = ", ".join(census.expected_fields()[:30]) or "no fields"
+            cause = f"no case has {evaluator.needs()} that {evaluator.criterion!r} needs."
+            raise self.source.error(("evaluators", index), cause, f"`expected` has: {known}.")
+        for index, slice_path in enumerate(self.settings.slices):
+            with self.source.blaming("slices", index):
+                census.require_path(slice_path)
         return suite
 
-    def _checked(self, rows: Iterator[Row], expected_fields: set[str]) -> Iterator[Row]:
+    def _checked(
+        self, rows: Iterator[Row], census: Census, unserved: dict[int, Evaluator]
+    ) -> Iterator[Row]:
         for row in rows:
             yield row  # the suite checks its shape first
             try:
                 self.system.check_input(row.data["input"])
             except ConfigError as error:
                 raise row.error(error.message, error.detail) from None
-            expected = row.data.get("expected")
-            for evaluator in self.evaluators:
-                if evaluator.applies_to(expected):
-                    self.eligible[evaluator.criterion] += 1
-                elif len(expected_fields) < 30:
-                    expected_fields.update(paths(expected))
+            census.add(row.data)
+            for index, evaluator in list(unserved.items()):
+                if evaluator.is_served_by(row.data.get("expected")):
+                    del unserved[index]
 
     def _declared_version(self) -> str | None:
         system = self.settings.system

@@ -54,6 +54,7 @@ class Verdict(NamedTuple):
     value: float | None
     reason: str | None = None
     detail: str | None = None
+    positive: bool | None = None  # the case's true class, beside a score to be ranked
 
 
 class Judgment(NamedTuple):

@@ -16,6 +16,9 @@ from oloproof_core.vocabulary import (
     StopReason,
 )
 
+MAX_NAMED_CASES = 200
+_UNNAMED = "a slice whose name egress withholds"
+
 
 class Document(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -32,7 +35,9 @@ class Interval(Document):
 
 class Metric(Document):
     id: str
+    scope: str | None = None
     is_rate: bool
+    lower_is_better: bool = False
     n_total: int
     n_eligible: int
     n_observed: int
@@ -45,11 +50,38 @@ class Metric(Document):
     unvalidated: bool = False
     n_failures: int | None = None
     n_possible_failures: int | None = None  # counting every case that is not known to pass
+    n_groups: int | None = None
+    n_flaky: int = 0
+    flaky_cases: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    unpaired: str | None = None  # why a rule that compares has no difference to read
+
+
+class WeakSlice(Document):
+    metric: str
+    scope: str
+    estimate: float
+    elsewhere: float
+    n_observed: int
+    private: bool  # undeclared or tiny, so its name is case content
+
+
+class Difference(Metric):
+    """Its estimate and interval are of candidate minus baseline."""
+
+    candidate: float | None
+    baseline: float | None
+    n_improved: int
+    n_regressed: int
+    improved: tuple[str, ...]
+    regressed: tuple[str, ...]
 
 
 class Decision(Document):
     rule_id: str
     metric: str
+    kind: str
+    scope: str | None
     requirement: str
     state: DecisionState
     reasons: tuple[str, ...]
@@ -81,6 +113,50 @@ class Stop(Document):
     detail: str | None = None
 
 
+class Comparison(Document):
+    baseline_run_id: str
+    baseline_version: str | None
+    baseline_stop: Stop | None
+    same_system: bool
+    n_shared: int
+    n_changed: int
+    n_only_candidate: int
+    n_only_baseline: int
+    differences: tuple[Difference, ...]
+    not_comparable: tuple[str, ...]
+
+
+class Plan(Document):
+    rule_id: str
+    more_cases: int | None = None
+    outcome: DecisionState | None = None
+    calls: int | None = None
+    tokens: float | None = None
+    call_seconds: float | None = None  # one after another
+    obstacle: str | None = None  # why no number of cases would do
+
+
+class EarlyStop(Document):
+    cases_run: int
+    calls_saved: int
+
+
+class Drift(Document):
+    rule_id: str
+    alarm: bool
+    series: str  # changes with the evaluator or the bar, which starts the detector again
+    nights: int
+    log_wealth: tuple[float, ...]
+
+
+class Night(Document):
+    run_id: str
+    started_at: datetime
+    release_action: ReleaseAction
+    completeness: Completeness
+    estimates: dict[str, float | None]
+
+
 class Result(Document):
     run_id: str
     project: str
@@ -94,6 +170,13 @@ class Result(Document):
     confidence_level: float
     decisions: tuple[Decision, ...]
     metrics: tuple[Metric, ...]
+    slices: tuple[Metric, ...]
+    weak_slices: tuple[WeakSlice, ...]
+    comparison: Comparison | None
+    plans: tuple[Plan, ...]
+    early_stop: EarlyStop | None
+    drift: tuple[Drift, ...] = ()
+    trend: tuple[Night, ...] = ()
     cache: CacheReport
     errors: tuple[ErrorGroup, ...]
     stop: Stop | None
@@ -112,14 +195,21 @@ class Result(Document):
     def decision(self, rule_id: str) -> Decision:
         return {each.rule_id: each for each in self.decisions}[rule_id]
 
-    def metric(self, metric_id: str) -> Metric:
-        return {each.id: each for each in self.metrics}[metric_id]
+    def metric(self, metric_id: str, scope: str | None = None) -> Metric:
+        return {(each.id, each.scope): each for each in self.metrics + self.slices}[
+            metric_id, scope
+        ]
 
     def for_egress(self, egress: Collection[str]) -> Self:
         """A copy that may leave the machine."""
-        if "error_detail" in egress:
-            return self
-        withheld = {"detail": None}
-        errors = tuple(group.model_copy(update=withheld) for group in self.errors)
-        stop = self.stop and self.stop.model_copy(update=withheld)
-        return self.model_copy(update={"errors": errors, "stop": stop})
+        cleaned: dict[str, object] = {}
+        if "error_detail" not in egress:
+            withheld = {"detail": None}
+            cleaned["errors"] = tuple(group.model_copy(update=withheld) for group in self.errors)
+            cleaned["stop"] = self.stop and self.stop.model_copy(update=withheld)
+        if "raw_inputs" not in egress:
+            cleaned["weak_slices"] = tuple(
+                each.model_copy(update={"scope": _UNNAMED}) if each.private else each
+                for each in self.weak_slices
+            )
+        return self.model_copy(update=cleaned)

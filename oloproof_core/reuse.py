@@ -5,10 +5,11 @@ import statistics
 from collections.abc import Sequence
 from functools import partial
 
-from oloproof_core.config.policy import Criterion
+from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.errors import CallFailed
 from oloproof_core.judge import trial
 from oloproof_core.judge.panel import Panel
-from oloproof_core.records import Evidence
+from oloproof_core.records import Evidence, Verdict
 from oloproof_core.results import CacheReport
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.store import cached_answers, judgments, runs
@@ -17,6 +18,7 @@ from oloproof_core.vocabulary import CacheMode
 PROBES_PER_ROUND = 8
 MAX_PROBES = 40
 _TOLERATED_ERROR_SHARE = 0.05
+_TOLERATED_GROWTH, _SLACK = 1.2, 20  # of mean latency (ms) or tokens
 _PROMPT_RETRY_S = 15 * 60  # any later, and the system may have been redeployed in between
 
 
@@ -68,36 +70,47 @@ class _Probes:
         self._run = run
         self._panel = Panel(run.harness, partial(judgments.cached, run.store))
         self._score_changes: dict[str, list[float]] = {c.id: [] for c in run.criteria}
+        # Stored latencies and token counts stand in for new ones too, if a metric reads them.
+        quantiles = (spec for spec in run.specs.values() if spec.statistic == "quantile")
+        self._usage_growth: dict[str, list[float]] = {spec.sources[0]: [] for spec in quantiles}
 
     def ask(self, chosen: Sequence[tuple[int, int]]) -> None:
         run = self._run
         stored = (cached_answers.read(run.store, run.row, *each) for each in chosen)
-        before = {evidence[:2]: evidence for evidence in stored if evidence}
-        for new, _ in trial.ask(run.harness, list(before.values())):
-            old = before[new[:2]]
+        before = {cached.evidence[:2]: cached for cached in stored if cached}
+        for new, outcome in trial.ask(run.harness, [each.evidence for each in before.values()]):
+            old, usage = before[new[:2]]
             self.count += 1
             self.all_identical &= new == old
-            if new.cause:
+            if isinstance(outcome.result, CallFailed):
                 self._errors += 1
-            else:
-                self._compare(old, new)
+                continue
+            self._compare(old, new)
+            now = outcome.result._asdict() | {"latency_ms": outcome.latency_ms}
+            for source, growth in self._usage_growth.items():
+                if usage[source] is not None and now[source] is not None:
+                    growth.append(now[source] - _TOLERATED_GROWTH * (usage[source] or 0) - _SLACK)
 
     def show_change(self) -> bool:
         failing = self._errors > _TOLERATED_ERROR_SHARE * self.count
-        return self.flipped or failing or any(map(_shifted, self._score_changes.values()))
+        shifted = any(map(_shifted, self._score_changes.values()))
+        costlier = any(sum(growth) > 0 for growth in self._usage_growth.values())
+        return self.flipped or failing or shifted or costlier
 
     def _compare(self, old: Evidence, new: Evidence) -> None:
         was = trial.verdicts(self._panel, old)
         now = was if new == old else trial.verdicts(self._panel, new)
         for criterion in self._run.criteria:
             if criterion.id in was and criterion.id in now:
-                self._note(criterion, was[criterion.id].value, now[criterion.id].value)
+                self._note(criterion, was[criterion.id], now[criterion.id])
 
-    def _note(self, criterion: Criterion, was: float | None, now: float | None) -> None:
-        if criterion.is_rate or was is None or now is None:
-            self.flipped |= was != now
+    def _note(self, criterion: MetricSpec, was: Verdict, now: Verdict) -> None:
+        if criterion.is_rate or was.value is None or now.value is None:
+            self.flipped |= was.value != now.value
         else:
-            self._score_changes[criterion.id].append(now - was)
+            # A ranking gets worse when negatives rise as much as when positives fall.
+            sign = -1 if now.positive is False else 1
+            self._score_changes[criterion.id].append(sign * (now.value - was.value))
 
 
 def _shifted(changes: list[float]) -> bool:

@@ -4,13 +4,15 @@ import asyncio
 from concurrent.futures import Future
 
 from oloproof_core.config.source import Given
+from oloproof_core.gate.stage import gate
+from oloproof_core.metrics import measure
 from oloproof_core.pipeline.conductor import conduct
 from oloproof_core.pipeline.lifecycle import CANCELLED, open_run
 from oloproof_core.pipeline.request import Request
 from oloproof_core.reports.terminal import as_plain_text
 from oloproof_core.results import Result
 from oloproof_core.runs.live import LiveRun
-from oloproof_core.runs.stored import CONFIG_FILE
+from oloproof_core.runs.stored import CONFIG_FILE, run_to_gate
 from oloproof_core.threads import in_background
 from oloproof_core.usercode.calling import callers_loop
 from oloproof_core.vocabulary import CacheMode
@@ -23,12 +25,13 @@ def evaluate(
     system_version: str | None = None,
     cache: CacheMode | str = CacheMode.VERIFY,
     max_runtime_s: float | None = None,
+    baseline: str | None = None,
 ) -> Result:
     """Run the suite and gate the release. `config` and `policy` are paths or mappings.
 
     Raises ConfigError before any call. Whatever goes wrong later is in the result.
     """
-    with open_run(Request(config, policy, system_version, cache, max_runtime_s)) as run:
+    with open_run(Request(config, policy, system_version, cache, max_runtime_s, baseline)) as run:
         return conduct(run)
 
 
@@ -39,6 +42,7 @@ async def evaluate_async(
     system_version: str | None = None,
     cache: CacheMode | str = CacheMode.VERIFY,
     max_runtime_s: float | None = None,
+    baseline: str | None = None,
 ) -> Result:
     """`evaluate` without blocking. Async systems and evaluators run on the caller's loop."""
     loop = asyncio.get_running_loop()
@@ -46,7 +50,9 @@ async def evaluate_async(
 
     def work() -> Result:
         callers_loop.set(loop)
-        with open_run(Request(config, policy, system_version, cache, max_runtime_s)) as run:
+        with open_run(
+            Request(config, policy, system_version, cache, max_runtime_s, baseline)
+        ) as run:
             opened.set_result(run)
             return conduct(run)
 
@@ -57,6 +63,14 @@ async def evaluate_async(
         opened.add_done_callback(lambda run: run.result().stop(CANCELLED))
         await asyncio.wait([finished])
         raise
+
+
+def compare(
+    candidate: str, baseline: str, config: Given = CONFIG_FILE, policy: Given | None = None
+) -> Result:
+    """Gate one stored run against another, with no call."""
+    with run_to_gate(candidate, config, policy, baseline) as run:
+        return gate(run, measure(run))
 
 
 def assert_allowed(result: Result) -> None:

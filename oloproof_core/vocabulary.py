@@ -6,6 +6,7 @@ from enum import StrEnum
 class RunStatus(StrEnum):
     RUNNING = "RUNNING"
     DECIDED = "DECIDED"
+    DECIDED_EARLY = "DECIDED_EARLY"
     CANCELLED = "CANCELLED"
     RUN_ERROR = "RUN_ERROR"
 
@@ -55,5 +56,13 @@ class StopReason(StrEnum):
         return RunStatus.CANCELLED if chosen else RunStatus.RUN_ERROR
 
 
-NO_EXPECTED = "no_expected"
 EXECUTION_FAILED = "execution_failed"
+MISSING_DROPPED = "missing_cases_dropped"
+NO_BASELINE = "no_baseline"
+NOT_COMPARABLE = "baseline_not_comparable"
+
+NO_EXPECTED = "no_expected"
+NOT_POSITIVE = "not_positive"
+NOT_PREDICTED_POSITIVE = "not_predicted_positive"
+NOT_RUN = "not_run_early_stop"
+EXCLUSIONS = (NO_EXPECTED, NOT_POSITIVE, NOT_PREDICTED_POSITIVE, NOT_RUN)

@@ -10,13 +10,14 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 
 if TYPE_CHECKING:
-    from oloproof_flows.evaluation import evaluate, nightly, regate
+    from oloproof_flows.evaluation import compare, evaluate, nightly, regate
     from oloproof_flows.opening import open_run
     from oloproof_flows.states import Blocked, final_state
     from oloproof_flows.tasks import execute, gate, judge, metrics, reuse
 
 __all__ = [
     "Blocked",
+    "compare",
     "evaluate",
     "execute",
     "final_state",

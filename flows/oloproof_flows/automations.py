@@ -10,7 +10,7 @@ from prefect.events.schemas.automations import AutomationCore, EventTrigger, Pos
 from prefect.exceptions import ObjectNotFound
 
 from oloproof_core.errors import ConfigError
-from oloproof_flows.names import GATE_BLOCKED, RUN_PARTIAL, project_tag, slug
+from oloproof_flows.names import DRIFT, GATE_BLOCKED, RUN_PARTIAL, project_tag, slug
 
 SILENCE = timedelta(minutes=10)  # over three of Prefect's heartbeats
 
@@ -52,6 +52,7 @@ def _automations(project: str, block: UUID, silence: timedelta) -> list[Automati
         for_each={"prefect.resource.id"},
         within=timedelta(seconds=30),
     )
+    drifted = EventTrigger(expect={DRIFT}, match_related=ours)
     crashed = EventTrigger(expect={"prefect.flow-run.Crashed"}, match_related=ours)
     silent = EventTrigger(
         after={"prefect.flow-run.heartbeat"},
@@ -65,6 +66,7 @@ def _automations(project: str, block: UUID, silence: timedelta) -> list[Automati
     died = ChangeFlowRunState(state=StateType.CRASHED, message="Its worker fell silent.")
     parts = {
         "blocked or partial": (blocked, notify("release blocked or run partial", summary)),
+        "drift": (drifted, notify("drift detected", summary)),
         "crashed": (crashed, notify("evaluation crashed", "{{ flow_run.name }} has no verdict.")),
         "worker gone": (silent, died),
     }

@@ -5,6 +5,7 @@ import re
 GATE_ALLOWED = "oloproof.gate.allowed"
 GATE_BLOCKED = "oloproof.gate.blocked"
 RUN_PARTIAL = "oloproof.run.partial"
+DRIFT = "oloproof.drift.detected"
 VERDICT = "The verdict that `oloproof trigger` reads."
 
 

@@ -26,10 +26,20 @@ def open_run(
     system_version: str | None = None,
     cache: CacheMode | str = CacheMode.VERIFY,
     max_runtime_s: float | None = None,
+    baseline: str | None = None,
+    nightly: bool = False,
 ) -> Iterator[LiveRun]:
     """A run for the tasks to work on. However the block ends, the run ends with it."""
     keep_store_between_runs(config)
-    options = system_version, cache, max_runtime_s, flow_run.id, from_secret_block
+    options = (
+        system_version,
+        cache,
+        max_runtime_s,
+        baseline,
+        nightly,
+        flow_run.id,
+        from_secret_block,
+    )
     opening = lifecycle.open_run(Request(config, policy, *options))
     with Liaison.started() as liaison, ExitStack() as stack:
         run = guarded(lambda: stack.enter_context(opening), egress=())

@@ -11,10 +11,11 @@ from prefect.runtime import flow_run
 from oloproof_core.errors import OloproofError
 from oloproof_core.reports.blocks import Toned, View
 from oloproof_core.reports.markdown import as_markdown
+from oloproof_core.reports.notes import drift_warnings
 from oloproof_core.reports.view import headline, view_of
 from oloproof_core.results import Result
 from oloproof_core.threads import in_background
-from oloproof_flows.names import GATE_ALLOWED, GATE_BLOCKED, RUN_PARTIAL, VERDICT, slug
+from oloproof_flows.names import DRIFT, GATE_ALLOWED, GATE_BLOCKED, RUN_PARTIAL, VERDICT, slug
 
 T = TypeVar("T")
 
@@ -30,6 +31,8 @@ def publish(result: Result) -> None:
     events += [RUN_PARTIAL] if result.stop else []
     payload = {"summary": summary, "exit_code": result.exit_code, "run_id": result.run_id}
     _emit(events, result.project, payload)
+    for warning in drift_warnings(result):
+        _emit([DRIFT], result.project, payload | {"summary": warning})
     _store(view_of(result), result.project, {"result": result.model_dump(mode="json")})
 
 

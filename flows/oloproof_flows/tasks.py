@@ -1,6 +1,5 @@
 """Each stage as a Prefect task. They take handles, so no case ever passes through Prefect."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from prefect import task
@@ -8,8 +7,9 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Cancelled, State
 
 from oloproof_core.errors import Outage
+from oloproof_core.metrics import Measurement
 from oloproof_core.pipeline.conductor import Stages
-from oloproof_core.results import CacheReport, Metric, Result
+from oloproof_core.results import CacheReport, Result
 from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import Run
 from oloproof_flows.boundary import guarded
@@ -75,13 +75,13 @@ def judge(shard: Shard) -> int:
 
 
 @task(task_run_name="metrics", **NOTHING_KEPT)
-def metrics(run: Run) -> Sequence[Metric]:
+def metrics(run: Run) -> Measurement:
     """Put an interval behind each metric."""
     return guarded(lambda: _PLAIN.metrics(run), run.egress)
 
 
 @task(task_run_name="gate", **NOTHING_KEPT)
-def gate(run: Run, metrics: Sequence[Metric]) -> Result:
+def gate(run: Run, metrics: Measurement) -> Result:
     """Decide the release, and publish the result as an artifact."""
     result = guarded(lambda: _PLAIN.gate(run, metrics), run.egress)
     publish(result.for_egress(run.egress))

@@ -1,8 +1,9 @@
 """The base of every settings class, and the field types that they share."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 from pydantic_core import PydanticCustomError
 
 from oloproof_core.errors import suggest
@@ -61,8 +62,22 @@ Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 
 
-def refuse_repeats(names: list[str], section: str, field: str) -> None:
-    seen = set()
+def one_of_types(*classes: type[Settings]) -> PlainValidator:
+    """Validates a mapping as the class whose `type` it names."""
+    by_type = {each.model_fields["type"].default: each for each in classes}
+
+    def validate(data: Any) -> Settings:
+        if not isinstance(data, dict) or "type" not in data:
+            raise problem(f"needs a `type`, one of {', '.join(by_type)}.")
+        if (name := str(data["type"])) not in by_type:
+            raise problem(f"the type {name!r} is not supported. {suggest(name, by_type)}", "type")
+        return by_type[name].model_validate(data)
+
+    return PlainValidator(validate)
+
+
+def refuse_repeats(names: list[str], section: str, field: str, taken: Iterable[str] = ()) -> None:
+    seen = set(taken)
     for index, name in enumerate(names):
         if name in seen:
             raise problem(f"{name!r} is used twice; each must be unique.", section, index, field)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import (
     Count,
     Fraction,
@@ -14,11 +15,29 @@ from oloproof_core.config.model import (
     problem,
     refuse_repeats,
 )
+from oloproof_core.config.slices import Scope
 from oloproof_core.config.source import Source
 from oloproof_core.errors import suggest
 from oloproof_core.vocabulary import DecisionState
 
 UNPASSED = (DecisionState.FAIL, DecisionState.INSUFFICIENT_EVIDENCE, DecisionState.MANUAL_REVIEW)
+
+Kind = Literal[
+    "interval_threshold", "observed_count", "superiority", "non_inferiority", "equivalence"
+]
+
+# For each kind of rule, the sets of bars that it can take, and how to say so.
+_BARS: dict[Kind, tuple[list[set[str]], str]] = {
+    "interval_threshold": (
+        [{"min"}, {"max"}],
+        "give either `min` or `max`. `max_failures` belongs with `kind: observed_count`, and "
+        "`margin` with a kind that compares.",
+    ),
+    "observed_count": ([{"max_failures"}], "this kind takes `max_failures` and no other bar."),
+    "superiority": ([set(), {"direction"}], "this kind takes no bar, only a `direction`."),
+    "non_inferiority": ([{"margin"}, {"margin", "direction"}], "this kind takes a `margin`."),
+    "equivalence": ([{"margin"}], "this kind takes a `margin` and nothing else."),
+}
 
 
 def _state(value: Any) -> DecisionState:
@@ -35,76 +54,84 @@ States = Annotated[
 
 
 class Rule(Settings):
-    not_built = frozenset({"scope", "min_support", "margin", "direction"})
-
     id: Name
     metric: Name
-    kind: Literal["interval_threshold", "observed_count"] = "interval_threshold"
+    kind: Kind = "interval_threshold"
     min: Number | None = None
     max: Number | None = None
     max_failures: Count | None = None
+    margin: Annotated[Number, Field(ge=0)] | None = None
+    direction: Literal["min", "max"] | None = None
+    scope: Scope | None = None
+    min_support: Count | None = None
     max_missing_fraction: Fraction | None = None
     requires_manual_review: bool = False
 
     @model_validator(mode="after")
-    def _has_one_bar(self) -> Self:
-        bars = {name for name in ("min", "max", "max_failures") if getattr(self, name) is not None}
-        if self.kind == "observed_count":
-            if bars != {"max_failures"}:
-                raise problem("an observed_count rule takes `max_failures`, and no min or max.")
-        elif "max_failures" in bars:
-            raise problem("belongs with `kind: observed_count`.", "max_failures")
-        elif len(bars) != 1:
-            raise problem("give either `min` or `max`; for both, write two rules.")
+    def _has_the_bars_of_its_kind(self) -> Self:
+        names = "min", "max", "max_failures", "margin", "direction"
+        allowed, advice = _BARS[self.kind]
+        if {name for name in names if getattr(self, name) is not None} not in allowed:
+            raise problem(advice)
         return self
+
+    @property
+    def compares(self) -> bool:
+        return self.kind not in ("interval_threshold", "observed_count")
+
+    def wants_less(self, lower_is_better: bool) -> bool:
+        if not self.compares:
+            return self.max is not None
+        return self.direction == "max" if self.direction else lower_is_better
+
+
+class Family(Settings):
+    id: Name
+    correction: Literal["holm"] = "holm"
+    rules: tuple[Name, ...]
 
 
 class Policy(Settings):
-    not_built = frozenset(
-        {
-            "minimum_evaluator_agreement",
-            "maximum_evaluator_bias",
-            "allow_approximate_methods",
-            "min_clusters",
-            "early_stopping",
-            "early_stopping_seed",
-            "early_stopping_batch_size",
-            "families",
-        }
-    )
+    not_built = frozenset({"minimum_evaluator_agreement", "maximum_evaluator_bias"})
 
     version: Literal[1] = 1
-    confidence_level: Annotated[Number, Field(ge=0.5, lt=1)] = 0.95
+    confidence_level: Annotated[Number, Field(ge=0.5, le=0.999999)] = 0.95
     block_on: States = UNPASSED
     warn_on: States = ()
     block_on_partial_run: bool = True
     require_validated_evaluators: bool = True
+    allow_approximate_methods: bool = False
+    min_clusters: Count = 20
+    early_stopping: bool = False
+    early_stopping_seed: Count | None = None
+    early_stopping_batch_size: Annotated[Count, Field(ge=1)] = 25
     rules: tuple[Rule, ...]
+    families: tuple[Family, ...] = ()
 
     @model_validator(mode="after")
     def _has_distinct_rules(self) -> Self:
         if not self.rules:
             raise problem("add a rule: a policy with none would allow any release.", "rules")
         refuse_repeats([rule.id for rule in self.rules], "rules", "id")
+        free = {rule.id for rule in self.rules if rule.kind != "observed_count"}
+        for index, family in enumerate(self.families):
+            for name in family.rules:
+                if name not in free:
+                    cause = f"{name!r} is not an interval rule that is still outside any family."
+                    raise problem(f"{cause} {suggest(name, free)}", "families", index, "rules")
+                free.remove(name)
         return self
 
-
-class Criterion(Settings):
-    """What the metrics and the gate need to know of an evaluator. A run keeps its own copy."""
-
-    id: str
-    type: str
-    version: str
-    is_rate: bool
-    range: tuple[float | None, float | None]
-    errors_fail: bool
-    deterministic: bool
+    @property
+    def tail(self) -> float:
+        """The chance that one bound of an interval is allowed to err."""
+        return (1 - self.confidence_level) / 2
 
 
-def load_policy(source: Source, criteria: Sequence[Criterion]) -> Policy:
+def load_policy(source: Source, specs: Sequence[MetricSpec]) -> Policy:
     """The policy, once every rule is known to make sense for the metric that it names."""
     policy = source.validate(Policy)
-    known = {criterion.id: criterion for criterion in criteria}
+    known = {spec.id: spec for spec in specs}
     for index, rule in enumerate(policy.rules):
         if rule.metric not in known:
             cause = f"there is no metric {rule.metric!r}. {suggest(rule.metric, known)}"
@@ -114,12 +141,14 @@ def load_policy(source: Source, criteria: Sequence[Criterion]) -> Policy:
     return policy
 
 
-def _misfit(rule: Rule, criterion: Criterion) -> tuple[str, str] | None:
-    if rule.kind == "observed_count" and not criterion.is_rate:
-        return "kind", f"{rule.metric!r} is a score, which has no failures to count."
-    low, high = criterion.range
-    for name, bar in (("min", rule.min), ("max", rule.max)):
-        if bar is not None and low is not None and high is not None and not low <= bar <= high:
-            hint = f" Did you mean {bar / 100:g}, or {bar:g}%?" if high == 1 < bar <= 100 else ""
+def _misfit(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:
+    if rule.kind == "observed_count" and not spec.is_rate:
+        return "kind", f"{rule.metric!r} is not a pass rate, so it has no failures to count."
+    low, high = spec.range
+    if low is None or high is None:
+        return None
+    for name, bar in (("min", rule.min), ("max", rule.max), ("margin", rule.margin)):
+        if bar is not None and not (bar < high - low if name == "margin" else low <= bar <= high):
+            hint = f" Did you mean {bar / 100:g}, or {bar:g}%?" if high == 1 <= bar <= 100 else ""
             return name, f"{rule.metric!r} lies between {low:g} and {high:g}, not at {bar:g}.{hint}"
     return None

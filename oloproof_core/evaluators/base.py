@@ -7,11 +7,12 @@ from typing import ClassVar, Literal
 from pydantic import ConfigDict
 
 from oloproof_core.config.limits import Limits
+from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name, Settings, Text
-from oloproof_core.config.policy import Criterion
 from oloproof_core.errors import CallFailed
 from oloproof_core.jsondata import ABSENT, Json, canonical, digest, paths, pick
 from oloproof_core.records import Sample, Verdict
+from oloproof_core.vocabulary import NO_EXPECTED
 
 PASSED, FAILED = Verdict(1.0), Verdict(0.0)
 
@@ -26,26 +27,30 @@ class Evaluator(Settings, ABC):
     on_execution_error: Literal["missing", "fail"] = "missing"
     field: Text | None = None
 
-    def prepare(self, folder: Path, limits: Limits) -> Criterion:
+    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
         """Load whatever the options point to. Raises ConfigError."""
         options = self.model_dump(exclude={"criterion", "on_execution_error", "callable"})
-        return Criterion(
+        return MetricSpec(
             id=self.criterion,
             type=self.type,
             version=digest(self.revision, canonical(options), self._load(folder, limits)),
-            is_rate=True,
-            range=(0, 1),
             errors_fail=self.on_execution_error == "fail",
-            deterministic=True,
         )
 
     def _load(self, folder: Path, limits: Limits) -> str:
         """Returns a digest of what it read, which becomes part of the evaluator's version."""
         return ""
 
-    def applies_to(self, expected: Json) -> bool:
-        """False if a case with this `expected` lacks the gold value that is needed."""
-        return True
+    def exclusion(self, expected: Json) -> str | None:
+        """Why a case with this `expected` does not count, if it does not."""
+        return None
+
+    def is_served_by(self, expected: Json) -> bool:
+        """A suite in which no case serves is refused, as lacking what `needs` says."""
+        return self.exclusion(expected) is None
+
+    def needs(self) -> str:
+        return "the expected value"
 
     def subject(self, sample: Sample) -> Json:
         value = pick(sample.output, self.field)
@@ -84,5 +89,5 @@ class GoldCheck(Check):
         default = self.field if isinstance(expected, dict) else None
         return pick(expected, self.expected_field or default)
 
-    def applies_to(self, expected: Json) -> bool:
-        return self.gold(expected) is not ABSENT
+    def exclusion(self, expected: Json) -> str | None:
+        return NO_EXPECTED if self.gold(expected) is ABSENT else None

@@ -10,14 +10,15 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from oloproof_core.config.limits import Limits
+from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Number, Positive, problem
-from oloproof_core.config.policy import Criterion
 from oloproof_core.errors import CallFailed, ConfigError, suggest
 from oloproof_core.evaluators.base import Judge
 from oloproof_core.jsondata import Json, encode
 from oloproof_core.records import Sample, Verdict
 from oloproof_core.usercode.calling import call_user
 from oloproof_core.usercode.loading import Function, Reference, load
+from oloproof_core.vocabulary import NO_EXPECTED
 
 _OFFERED = ("input", "output", "expected", "metadata", "artifacts")
 
@@ -47,7 +48,7 @@ class Python(Judge):
         low, high = self.range or (0, 1)
         return -math.inf if low is None else low, math.inf if high is None else high
 
-    def prepare(self, folder: Path, limits: Limits) -> Criterion:
+    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
         scale = {"is_rate": False, "range": self.range} if self.range else {}
         criterion = super().prepare(folder, limits)
         return criterion.model_copy(update={"deterministic": self.deterministic, **scale})
@@ -67,8 +68,8 @@ class Python(Judge):
         self._needs_gold = "expected" in required
         return version
 
-    def applies_to(self, expected: Json) -> bool:
-        return expected is not None or not self._needs_gold
+    def exclusion(self, expected: Json) -> str | None:
+        return NO_EXPECTED if expected is None and self._needs_gold else None
 
     def reads(self, sample: Sample) -> str:
         evidence = sample.evidence

@@ -13,6 +13,7 @@ from oloproof_core.evaluators.base import FAILED, PASSED, Check, GoldCheck
 from oloproof_core.evaluators.patterns import compiled, found
 from oloproof_core.jsondata import Json, as_text, leaves, readable
 from oloproof_core.records import Sample, Verdict
+from oloproof_core.vocabulary import NO_EXPECTED
 
 
 class ExactMatch(GoldCheck):
@@ -38,9 +39,9 @@ class ExactMatch(GoldCheck):
 class Contains(GoldCheck):
     type: str = "contains"
 
-    def applies_to(self, expected: Json) -> bool:
+    def exclusion(self, expected: Json) -> str | None:
         # Every answer contains the empty text.
-        return super().applies_to(expected) and bool(self._wanted(expected))
+        return super().exclusion(expected) or (None if self._wanted(expected) else NO_EXPECTED)
 
     def check(self, sample: Sample) -> Verdict:
         subject, wanted = self.subject(sample), self._wanted(sample.expected)

@@ -3,14 +3,22 @@
 from collections.abc import Collection
 
 from oloproof_core.config.policy import Policy
-from oloproof_core.results import Stop
-from oloproof_core.vocabulary import DecisionState, ReleaseAction, RunStatus, StopReason
+from oloproof_core.results import Decision, Stop
+from oloproof_core.vocabulary import (
+    NO_BASELINE,
+    NOT_COMPARABLE,
+    DecisionState,
+    ReleaseAction,
+    RunStatus,
+    StopReason,
+)
 
 
 def release(
-    states: Collection[DecisionState], stop: Stop | None, policy: Policy
+    decisions: Collection[Decision], stop: Stop | None, policy: Policy
 ) -> tuple[ReleaseAction, int]:
-    blocking = set(states) & set(policy.block_on)
+    states = {decision.state for decision in decisions}
+    blocking = states & set(policy.block_on)
     # A policy can accept a run that was stopped on purpose, but never one that broke.
     partial = stop and (policy.block_on_partial_run or stop.reason.status is RunStatus.RUN_ERROR)
     in_order_of_precedence = {
@@ -23,5 +31,7 @@ def release(
     for code, applies in in_order_of_precedence.items():
         if applies:
             return ReleaseAction.BLOCK, code
-    warns = stop or set(states) & set(policy.warn_on)
+    # A comparison that could not be made is never passed over in silence.
+    unpaired = any({NO_BASELINE, NOT_COMPARABLE} & set(each.reasons) for each in decisions)
+    warns = stop or unpaired or states & set(policy.warn_on)
     return ReleaseAction.WARN if warns else ReleaseAction.ALLOW, 0

@@ -2,16 +2,19 @@
 
 from oloproof_core.config.policy import Policy, Rule
 from oloproof_core.results import Decision, Interval, Metric
-from oloproof_core.vocabulary import DecisionState
+from oloproof_core.stats.methods import ADMITTED, APPROXIMATE
+from oloproof_core.vocabulary import MISSING_DROPPED, DecisionState
 
 PASS, FAIL = DecisionState.PASS, DecisionState.FAIL
 UNSURE, REVIEW = DecisionState.INSUFFICIENT_EVIDENCE, DecisionState.MANUAL_REVIEW
 
+Outcome = tuple[DecisionState, str]
 
-def decide(rule: Rule, metric: Metric, policy: Policy) -> Decision:
-    if reasons := _reasons_for_review(rule, metric):
+
+def decide(rule: Rule, metric: Metric, policy: Policy, min_slice_support: int = 0) -> Decision:
+    if reasons := _reasons_for_review(rule, metric, policy):
         state = REVIEW
-    elif reasons := _gaps_in_evidence(rule, metric, policy):
+    elif reasons := _gaps_in_evidence(rule, metric, policy, min_slice_support):
         state = UNSURE
     else:
         state, reason = _on_the_evidence(rule, metric)
@@ -20,6 +23,8 @@ def decide(rule: Rule, metric: Metric, policy: Policy) -> Decision:
     return Decision(
         rule_id=rule.id,
         metric=metric.id,
+        kind=rule.kind,
+        scope=rule.scope,
         requirement=_requirement(rule, metric),
         state=state,
         reasons=tuple(reasons),
@@ -29,31 +34,54 @@ def decide(rule: Rule, metric: Metric, policy: Policy) -> Decision:
     )
 
 
-def _reasons_for_review(rule: Rule, metric: Metric) -> list[str]:
-    asked = ["policy_requires_review"] if rule.requires_manual_review else []
-    return asked if rule.kind == "observed_count" else [*asked, *metric.no_method]
+def _reasons_for_review(rule: Rule, metric: Metric, policy: Policy) -> list[str]:
+    reasons = ["policy_requires_review"] if rule.requires_manual_review else []
+    if rule.kind == "observed_count":
+        return reasons
+    if metric.method in APPROXIMATE and not policy.allow_approximate_methods:
+        reasons.append("approximate_method_not_permitted")
+    elif metric.method and metric.method not in ADMITTED | APPROXIMATE:
+        reasons.append("unsupported_method")
+    return [*reasons, *metric.no_method]
 
 
-def _gaps_in_evidence(rule: Rule, metric: Metric, policy: Policy) -> list[str]:
-    missing = metric.n_missing / max(metric.n_eligible, 1)
-    allowed = 1 if rule.max_missing_fraction is None else rule.max_missing_fraction
+def _gaps_in_evidence(rule: Rule, metric: Metric, policy: Policy, slice_support: int) -> list[str]:
+    if metric.unpaired:
+        return [metric.unpaired]
+    infers = rule.kind != "observed_count"
+    limit, support = rule.max_missing_fraction, rule.min_support
+    if support is None:
+        support = slice_support if rule.scope and infers else 0
+    observed = metric.n_observed > 0 or metric.estimate is not None
     gaps = {
-        "no_observations": metric.estimate is None,
-        "missingness_exceeds_policy": missing > allowed,
+        "no_observations": not observed,
+        "missingness_exceeds_policy": limit is not None
+        and metric.n_missing / max(metric.n_eligible, 1) > limit,
+        "missingness_unbounded": limit is None and MISSING_DROPPED in metric.assumptions,
         "evaluator_not_validated": metric.unvalidated and policy.require_validated_evaluators,
+        "interval_unavailable": infers and observed and metric.interval is None,
+        "insufficient_clusters": infers
+        and metric.n_groups is not None
+        and metric.n_groups < policy.min_clusters,
+        "insufficient_support": metric.n_observed < support,
     }
     return [reason for reason, applies in gaps.items() if applies]
 
 
-def _on_the_evidence(rule: Rule, metric: Metric) -> tuple[DecisionState, str]:
+def _on_the_evidence(rule: Rule, metric: Metric) -> Outcome:
     if rule.max_failures is not None:
         return _count(rule.max_failures, metric)
-    if metric.interval is None:
-        return UNSURE, "interval_unavailable"
-    return _threshold(rule, metric.interval)
+    assert metric.interval
+    if not rule.compares:
+        return _threshold(rule, metric.interval)
+    lower, upper = metric.interval.ends
+    if rule.wants_less(metric.lower_is_better):
+        lower, upper = -upper, -lower
+    compare = {"superiority": _superiority, "non_inferiority": _no_worse, "equivalence": _within}
+    return compare[rule.kind](lower, upper, rule.margin or 0)
 
 
-def _count(limit: int, metric: Metric) -> tuple[DecisionState, str]:
+def _count(limit: int, metric: Metric) -> Outcome:
     assert metric.n_failures is not None and metric.n_possible_failures is not None
     if metric.n_failures > limit:
         return FAIL, "observed_failures_exceed_limit"
@@ -62,7 +90,7 @@ def _count(limit: int, metric: Metric) -> tuple[DecisionState, str]:
     return PASS, "observed_failures_within_limit"
 
 
-def _threshold(rule: Rule, interval: Interval) -> tuple[DecisionState, str]:
+def _threshold(rule: Rule, interval: Interval) -> Outcome:
     lower, upper = interval.ends
     if rule.min is not None and lower >= rule.min:
         return PASS, "lower_bound_meets_minimum"
@@ -76,9 +104,39 @@ def _threshold(rule: Rule, interval: Interval) -> tuple[DecisionState, str]:
     return UNSURE, "interval_overlaps_threshold" if bounded else "interval_unbounded"
 
 
+def _superiority(lower: float, upper: float, margin: float) -> Outcome:
+    if lower > 0:
+        return PASS, "difference_above_zero"
+    return (FAIL, "difference_below_zero") if upper <= 0 else (UNSURE, "interval_overlaps_zero")
+
+
+def _no_worse(lower: float, upper: float, margin: float) -> Outcome:
+    if lower >= -margin:
+        return PASS, "lower_bound_above_margin"
+    if upper < -margin:
+        return FAIL, "upper_bound_below_margin"
+    return UNSURE, "interval_overlaps_margin"
+
+
+def _within(lower: float, upper: float, margin: float) -> Outcome:
+    if -margin <= lower and upper <= margin:
+        return PASS, "interval_within_margins"
+    if upper < -margin or lower > margin:
+        return FAIL, "interval_outside_margins"
+    return UNSURE, "interval_overlaps_margins"
+
+
 def _requirement(rule: Rule, metric: Metric) -> str:
-    if rule.max_failures is not None:
-        return f"failures ≤ {rule.max_failures}"
-    sign, bar = ("≥", rule.min) if rule.min is not None else ("≤", rule.max)
-    assert bar is not None
-    return f"{sign} {bar * 100:g}%" if metric.is_rate else f"{sign} {bar:g}"
+    def amount(value: float | None) -> str:
+        return f"{(value or 0) * 100:g}%" if metric.is_rate else f"{value or 0:g}"
+
+    less, margin = rule.wants_less(metric.lower_is_better), amount(rule.margin)
+    return {
+        "interval_threshold": f"≤ {amount(rule.max)}"
+        if rule.min is None
+        else f"≥ {amount(rule.min)}",
+        "observed_count": f"failures ≤ {rule.max_failures}",
+        "superiority": f"change {'<' if less else '>'} 0",
+        "non_inferiority": f"change ≤ +{margin}" if less else f"change ≥ -{margin}",
+        "equivalence": f"change within ±{margin}",
+    }[rule.kind]

@@ -1,9 +1,11 @@
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from oloproof_core.gate.decisions import decide_all
+from oloproof_core.gate.planning import plans
 from oloproof_core.gate.release import release
-from oloproof_core.gate.rules import decide
-from oloproof_core.results import CacheReport, Metric, Result, Stop
+from oloproof_core.gate.series import in_series
+from oloproof_core.metrics import Measurement
+from oloproof_core.results import CacheReport, EarlyStop, Result, Stop
 from oloproof_core.runs.stored import Run
 from oloproof_core.store import executions, failures, judgments, runs
 from oloproof_core.store.tables import RunRow
@@ -15,34 +17,42 @@ _UNFINISHED = Stop(
 )
 
 
-def gate(run: Run, metrics: Sequence[Metric]) -> Result:
+def gate(run: Run, measurement: Measurement) -> Result:
     """Decide the release. A run that has no result yet ends here, with this one."""
     row = _row_at_the_end(run)
-    stop = Stop.model_validate(row.stop) if row.stop else None
-    by_id = {metric.id: metric for metric in metrics}
-    decisions = tuple(decide(rule, by_id[rule.metric], run.policy) for rule in run.policy.rules)
-    action, exit_code = release([each.state for each in decisions], stop, run.policy)
+    stop, comparison = Stop.model_validate(row.stop) if row.stop else None, measurement.comparison
+    decisions = decide_all(measurement)
+    action, exit_code = release(
+        decisions, stop or (comparison.baseline_stop if comparison else None), run.policy
+    )
+    saved = (run.suite.size - run.cases_needed) * row.replicates
     result = Result(
         run_id=run.id,
         project=row.project,
         system=row.system,
         system_version=row.declared_version,
         started_at=datetime.fromtimestamp(row.started_at, UTC),
-        status=stop.reason.status if stop else RunStatus.DECIDED,
-        completeness=Completeness.PARTIAL if stop else Completeness.COMPLETE,
+        status=RunStatus(row.status),
+        completeness=Completeness(row.completeness),
         release_action=action,
         exit_code=exit_code,
         confidence_level=run.policy.confidence_level,
-        decisions=decisions,
-        metrics=tuple(metrics),
+        decisions=tuple(decisions),
+        metrics=tuple(measurement.metrics),
+        slices=tuple(measurement.slices),
+        weak_slices=tuple(measurement.weak_slices),
+        comparison=comparison,
+        plans=() if stop else tuple(plans(measurement, decisions)),
+        early_stop=EarlyStop(cases_run=run.cases_needed, calls_saved=saved) if saved else None,
         cache=_cache_report(run, row),
         errors=tuple(failures.by_cause(run.store, row)),
         stop=stop,
         n_cases=run.suite.size,
         replicates=row.replicates,
-        repeated_inputs=run.suite.repeated_inputs,
+        repeated_inputs=0 if run.suite.grouped else run.suite.repeated_inputs,
     )
     if run.is_ours and row.result is None:
+        result = in_series(result, measurement) if row.nightly else result
         runs.save_result(run.store, result)
     return result
 
@@ -52,10 +62,13 @@ def _row_at_the_end(run: Run) -> RunRow:
     row = runs.get(run.store, run.id)
     if row.status != RunStatus.RUNNING:
         return row
-    if judgments.count(run.store, row) == run.n_calls * len(run.criteria):
-        runs.mark_complete(run.store, run.id)
-    else:
+    if judgments.count(run.store, row) < run.cases_needed * row.replicates * len(run.criteria):
         runs.mark_stopped(run.store, run.id, _UNFINISHED)
+    else:
+        early = run.cases_needed < run.suite.size
+        runs.mark_complete(
+            run.store, run.id, RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED
+        )
     return runs.get(run.store, run.id)
 
 

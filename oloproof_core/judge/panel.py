@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 
 from oloproof_core.calls.retrying import Outcome
-from oloproof_core.config.policy import Criterion
+from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.base import Check, Evaluator, Judge
 from oloproof_core.jsondata import digest
 from oloproof_core.records import Judgment, Sample, Verdict
 from oloproof_core.runs.harness import Harness, Question
-from oloproof_core.vocabulary import EXECUTION_FAILED, NO_EXPECTED
+from oloproof_core.vocabulary import EXECUTION_FAILED
 
 Recall = Callable[[Collection[str]], dict[str, Verdict]]
 
@@ -24,7 +24,7 @@ class Panel:
     ) -> Iterator[list[Judgment]]:
         """Judgments in batches, the quick ones first. Some are left out if judging is ended."""
         project = self._harness.project
-        slow: list[tuple[Judge, Criterion, list[Sample]]] = []
+        slow: list[tuple[Judge, MetricSpec, list[Sample]]] = []
         for evaluator, criterion in zip(project.evaluators, project.criteria, strict=True):
             quick, to_ask = [], []
             for sample in samples:
@@ -42,10 +42,10 @@ class Panel:
         yield from (self._ask(*each) for each in slow)
 
     def _at_once(
-        self, evaluator: Evaluator, criterion: Criterion, sample: Sample
+        self, evaluator: Evaluator, criterion: MetricSpec, sample: Sample
     ) -> Verdict | None:
-        if not evaluator.applies_to(sample.expected):
-            return Verdict(None, NO_EXPECTED)
+        if reason := evaluator.exclusion(sample.expected):
+            return Verdict(None, reason)
         if sample.evidence.cause:
             return Verdict(0.0 if criterion.errors_fail else None, EXECUTION_FAILED)
         try:
@@ -58,7 +58,7 @@ class Panel:
             return Verdict(None, f"raised_{type(error).__name__}", str(error))
         return None
 
-    def _ask(self, judge: Judge, criterion: Criterion, samples: list[Sample]) -> list[Judgment]:
+    def _ask(self, judge: Judge, criterion: MetricSpec, samples: list[Sample]) -> list[Judgment]:
         keys = {sample: digest(criterion.version, judge.reads(sample)) for sample in samples}
         known = self._recall(set(keys.values())) if self._recall else {}
         judgments = [
@@ -80,7 +80,7 @@ class Panel:
 
     def _judgment(
         self,
-        criterion: Criterion,
+        criterion: MetricSpec,
         sample: Sample,
         verdict: Verdict,
         key: str,

@@ -1,16 +1,17 @@
-"""The order of the stages, and what happens when a run stops."""
+"""The order of the stages, early stopping, and what happens when a run stops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 
 from oloproof_core.execute import execute
+from oloproof_core.gate.decisions import is_settled
 from oloproof_core.gate.stage import gate
 from oloproof_core.judge import judge
-from oloproof_core.metrics import measure
+from oloproof_core.metrics import Look, Measurement, measure
 from oloproof_core.pipeline.lifecycle import CANCELLED, stop_for, wind_down
-from oloproof_core.results import CacheReport, Metric, Result
+from oloproof_core.results import CacheReport, Result
 from oloproof_core.reuse import reuse
 from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import Run
@@ -24,8 +25,8 @@ class Stages:
     reuse: Callable[[LiveRun], CacheReport] = reuse
     execute: Callable[[Shard], object] = execute
     judge: Callable[[Shard], int] = judge
-    metrics: Callable[[Run], Sequence[Metric]] = measure
-    gate: Callable[[Run, Sequence[Metric]], Result] = gate
+    metrics: Callable[[Run], Measurement] = measure
+    gate: Callable[[Run, Measurement], Result] = gate
     lanes: int = 2  # shards with calls not yet started: one being served and one ready
     tidy_up_s: float = 1.0  # for stages to notice a stop and return
 
@@ -76,6 +77,11 @@ def _run_shards(run: LiveRun, stages: Stages, crew: "_Crew") -> None:
             return
         feeding.append(shard)
         crew.start(partial(work_on, shard))
+        # A look waits for its whole prefix, and no call beyond it is made until it has been taken.
+        is_a_look = shard.end in run.schedule.looks
+        if is_a_look and crew.wait_until(crew.is_idle) and is_settled(Look(run, shard.end)):
+            run.stop_early(shard.end)
+            return
     crew.wait_until(crew.is_idle)
 
 

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from oloproof_core.config.policy import Policy
 from oloproof_core.errors import ConfigError, Outage, as_known_error
@@ -15,6 +15,7 @@ from oloproof_core.metrics import measure
 from oloproof_core.pipeline.request import Request
 from oloproof_core.project import Project
 from oloproof_core.results import Stop
+from oloproof_core.runs.baseline import resolve
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import open_store
 from oloproof_core.store import runs, suites
@@ -30,11 +31,13 @@ def open_run(request: Request) -> Iterator[LiveRun]:
     """A new run. On leaving, it has ended and has a stored result, PARTIAL if it was cut short."""
     with ExitStack() as stack:
         stack.enter_context(sigterm_as_interrupt())
-        project, policy = request.load()
-        with closing(project.read_suite()) as suite:
+        with request.checked() as (project, policy, suite):
             store = stack.enter_context(open_store(project.source))
             suites.save(store, suite)
         row = _new_row(request, project, policy, suite.digest)
+        del suite  # its index is large, and the store has the cases now
+        if request.baseline and (found := resolve(store, row.project, request.baseline)):
+            row.baseline_id = found.id
         stack.callback(store.locks.discard, row.id)
         stack.enter_context(store.locks.exclusive(row.id))
         run = LiveRun(store, row, project, policy)
@@ -68,7 +71,8 @@ def wind_down(run: LiveRun) -> None:
     # Judging may be the very thing that broke. What it leaves undone counts as missing.
     with _timer(_LAST_JUDGING_S, run.harness.end_judging), suppress(Exception):
         for shard in run.shards:
-            judge(shard)
+            if shard.end <= run.cases_needed:
+                judge(shard)
     run.harness.end_judging()
 
 
@@ -117,6 +121,20 @@ def _new_row(request: Request, project: Project, policy: Policy, suite: str) -> 
         system_version=project.system_version,
         flow_run_id=request.flow_run_id,
         criteria=[criterion.model_dump(mode="json") for criterion in project.criteria],
+        declared_metrics=[each.model_dump(mode="json") for each in project.specs if each.sources],
+        slices=list(project.settings.slices),
+        min_slice_support=project.settings.min_slice_support,
+        nightly=request.nightly,
+        early_stopping=_early_stopping(policy, request.nightly),
         policy=policy.model_dump(mode="json"),
         cache={"mode": str(request.cache)},
     )
+
+
+def _early_stopping(policy: Policy, nightly: bool) -> dict[str, int] | None:
+    seed = policy.early_stopping_seed
+    if seed is None:
+        # The same order lets runs reuse answers, but nights should not all see the same few cases.
+        seed = secrets.randbits(31) if nightly else 0
+    plan = {"seed": seed, "first_look": policy.early_stopping_batch_size}
+    return plan if policy.early_stopping else None

@@ -1,15 +1,27 @@
 """What to run, and everything that is checked before the first call."""
 
 import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from oloproof_core.config.environment import Lookup
 from oloproof_core.config.policy import Policy, load_policy
+from oloproof_core.config.slices import split_scope
 from oloproof_core.config.source import Given, Source
+from oloproof_core.datasets.census import Census
+from oloproof_core.datasets.suite import Suite
 from oloproof_core.errors import ConfigError, suggest
 from oloproof_core.project import Project
 from oloproof_core.runs.stored import CONFIG_FILE, policy_source
 from oloproof_core.vocabulary import CacheMode
+
+
+class Checked(NamedTuple):
+    project: Project
+    policy: Policy
+    suite: Suite
 
 
 @dataclass(frozen=True)
@@ -19,21 +31,35 @@ class Request:
     system_version: str | None = None
     cache: CacheMode | str = CacheMode.VERIFY
     max_runtime_s: float | None = None
+    baseline: str | None = None
+    nightly: bool = False  # one of the series that the trend and the drift alarm follow
     flow_run_id: str | None = None
     secrets: Lookup | None = None  # for a ${NAME} that the environment lacks
 
-    def load(self) -> tuple[Project, Policy]:
+    @contextmanager
+    def checked(self) -> Iterator[Checked]:
         self.check_options()
         source = Source.read(self.config, "config")
         project = Project(source, self.system_version, self.secrets)
-        return project, load_policy(policy_source(source, self.policy), project.criteria)
+        rules = policy_source(source, self.policy)
+        policy = load_policy(rules, project.specs)
+        scopes = {index: rule.scope for index, rule in enumerate(policy.rules) if rule.scope}
+        census = Census([*project.settings.slices, *(split_scope(s)[0] for s in scopes.values())])
+        with closing(project.read_suite(census)) as suite:
+            for index, scope in scopes.items():
+                with rules.blaming("rules", index, "scope"):
+                    census.require_scope(scope)
+            yield Checked(project, policy, suite)
 
     def check_options(self) -> None:
         if self.cache not in list(CacheMode):
             raise ConfigError(f"No cache mode {self.cache!r}. {suggest(self.cache, CacheMode)}")
         if self.max_runtime_s is not None and not 0 < self.max_runtime_s < math.inf:
             raise ConfigError("The maximum runtime should be a positive number of seconds.")
-        version = self.system_version
-        # An unset variable in a CI script must not quietly select the version in the file.
-        if version is not None and not (version.strip() and version.isprintable()):
-            raise ConfigError("The system version should be one line of text, and not empty.")
+        # An unset variable in a CI script must not quietly select the default.
+        for what, text in {
+            "system version": self.system_version,
+            "baseline": self.baseline,
+        }.items():
+            if text is not None and not (text.strip() and text.isprintable()):
+                raise ConfigError(f"The {what} should be one line of text, and not empty.")

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from oloproof_core.reports.advice import next_steps
 from oloproof_core.reports.blocks import Notes, Table, Toned, View
-from oloproof_core.reports.wording import TONES, counted, duration, number, span
+from oloproof_core.reports.notes import drift_warnings, notes, weak_slices
+from oloproof_core.reports.wording import TONES, counted, number, slice_name, span
 from oloproof_core.results import Decision, Metric, Result
 from oloproof_core.vocabulary import DecisionState
 
-_MAX_ERROR_GROUPS = 20
+_MAX_ERROR_GROUPS, _MAX_SLICE_ROWS, _MAX_TRENDS = 20, 30, 5
 _VERBS = {
     DecisionState.FAIL: "failed",
     DecisionState.MANUAL_REVIEW: "left for review",
@@ -20,9 +21,13 @@ _VERBS = {
 def view_of(result: Result) -> View:
     blocks: list[Table | Notes] = [
         _decisions(result),
+        Notes("Weak slices", list(weak_slices(result))),
         _metrics(result),
+        _comparison(result),
+        _slices(result),
+        _trend(result),
         _errors(result),
-        Notes("Notes", list(_notes(result))),
+        Notes("Notes", list(notes(result))),
         Notes("Next", list(next_steps(result))),
     ]
     return View(
@@ -48,6 +53,12 @@ def _summary(result: Result) -> Iterator[str]:
     yield f"{result.run_id}, {started}, {result.status}/{result.completeness}"
     if result.stop:
         yield from filter(None, [result.stop.message, result.stop.detail])
+    if comparison := result.comparison:
+        baseline = " ".join(filter(None, [comparison.baseline_version, comparison.baseline_run_id]))
+        yield f"Compared with {baseline} on {counted(comparison.n_shared, 'shared case')}"
+        if comparison.baseline_stop:
+            yield f"The baseline is partial. {comparison.baseline_stop.message}"
+    yield from drift_warnings(result)
 
 
 def _decisions(result: Result) -> Table:
@@ -55,8 +66,9 @@ def _decisions(result: Result) -> Table:
         (
             each.rule_id,
             Toned(each.state, TONES[each.state]),
-            f"{each.metric} {each.requirement}",
-            _evidence(each, result.metric(each.metric)),
+            f"{each.metric} {each.requirement}"
+            + (f" on {slice_name(each.scope)}" if each.scope else ""),
+            _evidence(each, result.metric(each.metric, each.scope)),
             ", ".join(each.reasons),
         )
         for each in result.decisions
@@ -68,24 +80,73 @@ def _evidence(decision: Decision, metric: Metric) -> str:
     if decision.method == "observed_count":
         unknown = f", {metric.n_missing:,} missing" if metric.n_missing else ""
         return counted(metric.n_failures or 0, "failure") + unknown
-    return span(decision.interval, metric.is_rate) if decision.interval else "no interval"
+    signed = decision.kind != "interval_threshold"
+    return span(decision.interval, metric.is_rate, signed) if decision.interval else "no interval"
 
 
 def _metrics(result: Result) -> Table:
-    rows = [
-        (m.id, number(m.estimate, m.is_rate), span(m.interval, m.is_rate), _denominators(m))
-        for m in result.metrics
-    ]
     interval = f"{result.confidence_level * 100:g}% interval"
+    rows = [_figures(metric) for metric in result.metrics]
     return Table("Metrics", ("Metric", "Estimate", interval, "Cases"), rows)
+
+
+def _figures(metric: Metric) -> tuple[str, str, str, str]:
+    rate = metric.is_rate
+    return (
+        metric.id,
+        number(metric.estimate, rate),
+        span(metric.interval, rate),
+        _denominators(metric),
+    )
 
 
 def _denominators(metric: Metric) -> str:
     parts = [f"{metric.n_observed:,} observed of {metric.n_eligible:,}"]
+    if metric.n_groups is not None:
+        parts[0] += f" in {counted(metric.n_groups, 'group')}"
     if metric.n_missing:
         parts.append(f"{metric.n_missing:,} missing")
     parts += [f"{count:,} excluded ({reason})" for reason, count in metric.exclusions.items()]
     return ", ".join(parts)
+
+
+def _comparison(result: Result) -> Table:
+    rows = [
+        (
+            each.id,
+            number(each.baseline, each.is_rate),
+            number(each.candidate, each.is_rate),
+            number(each.estimate, each.is_rate, signed=True),
+            span(each.interval, each.is_rate, signed=True),
+            f"{each.n_improved:,} better, {each.n_regressed:,} worse",
+            _denominators(each),
+        )
+        for each in (result.comparison.differences if result.comparison else ())
+    ]
+    columns = "Metric", "Baseline", "Candidate", "Change", "Interval", "Flipped", "Pairs"
+    return Table("Comparison", columns, rows)
+
+
+def _slices(result: Result) -> Table:
+    ruled = {decision.metric for decision in result.decisions}
+    slices = sorted(result.slices, key=lambda metric: metric.id not in ruled)
+    rows = [(slice_name(each.scope or ""), *_figures(each)) for each in slices[:_MAX_SLICE_ROWS]]
+    if more := len(slices) - len(rows):
+        rows.append((f"and {more:,} more in --json", "", "", "", ""))
+    return Table("Slices", ("Slice", "Metric", "Estimate", "Interval", "Cases"), rows)
+
+
+def _trend(result: Result) -> Table:
+    ruled = list(dict.fromkeys(decision.metric for decision in result.decisions))[:_MAX_TRENDS]
+    rows: list[list[str | Toned]] = [
+        [
+            f"{night.started_at:%Y-%m-%d %H:%M}" + " (partial)" * (night.completeness == "PARTIAL"),
+            Toned(night.release_action, TONES[night.release_action]),
+            *(number(night.estimates.get(id), result.metric(id).is_rate) for id in ruled),
+        ]
+        for night in result.trend
+    ]
+    return Table("Trend", ("Night", "Gate", *ruled), rows)
 
 
 def _errors(result: Result) -> Table:
@@ -99,24 +160,3 @@ def _errors(result: Result) -> Table:
         for group in result.errors[:_MAX_ERROR_GROUPS]
     ]
     return Table("Errors", ("Cause", "In", "Count", "Example"), rows)
-
-
-def _notes(result: Result) -> Iterator[str]:
-    cache = result.cache
-    probes = counted(cache.verification_calls, "case")
-    if cache.system_changed:
-        yield (
-            f"The system changed under the same version: on {probes} asked again, the verdicts "
-            "differed. Stored answers were set aside and the suite executed afresh."
-        )
-    usage = f"{counted(cache.executed, 'call')} executed; {counted(cache.reused, 'answer')} reused"
-    if cache.oldest_reused_at:
-        age = duration((result.started_at - cache.oldest_reused_at).total_seconds())
-        checked = f"after asking {probes} again" if cache.verification_calls else "unchecked"
-        usage += f" {checked}; the oldest is {age} old"
-    yield f"{usage}."
-    if result.repeated_inputs:
-        yield (
-            f"Inputs repeat: {result.repeated_inputs:,} of the cases have the input of another. "
-            "Each counts as independent evidence; if they are not, give them one `group_id`."
-        )

@@ -1,5 +1,7 @@
 """Numbers, ages and causes as people say them."""
 
+from collections.abc import Sequence
+
 from oloproof_core.reports.blocks import Tone
 from oloproof_core.results import Interval
 
@@ -25,6 +27,7 @@ _REMEDIES = {
     "response_too_deep": "Raise `limits.nesting` if such answers are meant.",
     "regex_timeout": "Simplify the pattern or raise `limits.regex_s`.",
     "secret_in_answer": "The system echoes a credential. Fix that, or narrow `output_path`.",
+    "bad_score": "Check the evaluator's `field` against the output.",
     "not_recorded": "Add a row for each case to the file of answers.",
 }
 
@@ -33,21 +36,31 @@ def remedy(cause: str) -> str | None:
     return _REMEDIES.get(cause)
 
 
-def number(value: float | None, is_rate: bool) -> str:
+def number(value: float | None, is_rate: bool, signed: bool = False) -> str:
     if value is None:
         return "none"
+    sign = "+" if signed else ""
     if not is_rate:
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.4g}"
     # Rounding must not turn a near miss into a perfect score.
     digits = next((n for n in range(1, 6) if round(value * 100, n) not in (0, 100)), 1)
-    return f"{value:.{digits}%}"
+    return f"{value:{sign}.{digits}%}"
 
 
-def span(interval: Interval | None, is_rate: bool) -> str:
+def span(interval: Interval | None, is_rate: bool, signed: bool = False) -> str:
     if interval is None:
         return "none"
     ends = (interval.lower, interval.upper)
-    return " to ".join("unbounded" if end is None else number(end, is_rate) for end in ends)
+    return " to ".join("unbounded" if end is None else number(end, is_rate, signed) for end in ends)
+
+
+def slice_name(scope: str) -> str:
+    return scope.removeprefix("slice/")
+
+
+def some_of(names: Sequence[str], total: int) -> str:
+    shown = names[:10]
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
 def counted(count: int, noun: str) -> str:

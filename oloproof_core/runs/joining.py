@@ -43,7 +43,7 @@ def join(ticket: Ticket, secrets: Lookup | None = None) -> Iterator[Shard]:
     project = Project(Source.read(ticket.config, "config"), ticket.declared_version, secrets)
     _limit_to(project, ticket.slots)
     with open_store(project.source) as store:
-        row = runs.find(store, project.settings.project, ticket.run_id)
+        row = runs.find(store, project.settings.project, ticket.run_id, running=True)
         run = LiveRun(store, row, project, Policy.model_validate(row.policy))
         with closing(run.harness):
             if (project.system_version, project.criteria) != (row.system_version, run.criteria):

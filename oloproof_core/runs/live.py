@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from oloproof_core.config.policy import Policy
@@ -42,7 +43,7 @@ class LiveRun(Run):
         self.harness = Harness(project, lambda: executions.an_answered_call(store, row))
         self.stopping = threading.Event()
         self.changed = threading.Event()  # wakes whoever is conducting the shards
-        self.shards = self._split(range(self.suite.size))
+        self.shards = self._split()
 
     def stop(self, stop: Stop) -> None:
         """Make no further call, and record the run as PARTIAL. Safe from any thread."""
@@ -53,23 +54,34 @@ class LiveRun(Run):
             self.stopping.set()
             self.changed.set()
 
+    def stop_early(self, cases: int) -> None:
+        """The first `cases` settled the release, so the rest are not needed."""
+        assert self.early_stopping
+        self.early_stopping = self.early_stopping.model_copy(update={"stopped_after": cases})
+        runs.update(self.store, self.id, early_stopping=self.early_stopping.model_dump())
+        executions.unlink(self.store, self.row, self.schedule.order[cases:])
+
     def progress(self) -> Progress:
         tally = executions.tally(self.store, self.row)
         judged = judgments.count(self.store, self.row) // len(self.criteria)
         return Progress(self.n_calls, tally.finished, tally.reused, tally.errors, judged)
 
-    def _split(self, order: Sequence[int]) -> list["Shard"]:
+    def _split(self) -> list["Shard"]:
+        """No shard straddles a look."""
         calls = min(max(self.n_calls // _SHARDS_WANTED, _SHARD_CALLS[0]), _SHARD_CALLS[-1])
-        size = max(1, calls // self.row.replicates)
-        starts = range(0, len(order), size)
-        return [Shard(self, n, order[start : start + size]) for n, start in enumerate(starts, 1)]
+        size, order = max(1, calls // self.row.replicates), self.schedule.order
+        stretches = pairwise([0, *self.schedule.looks, len(order)])
+        cuts = [cut for start, end in stretches for cut in range(start, end, size)]
+        spans = enumerate(pairwise([*cuts, len(order)]), start=1)
+        return [Shard(self, number, order[start:end], end) for number, (start, end) in spans]
 
 
 class Shard:
     """Some cases of a run. Not a dataclass, so that Prefect does not walk into it."""
 
-    def __init__(self, run: LiveRun, number: int, positions: Sequence[int]) -> None:
+    def __init__(self, run: LiveRun, number: int, positions: Sequence[int], end: int = 0) -> None:
         self.run, self.number, self.positions = run, number, positions
+        self.end = end  # how many cases of the run's order are done once it is
         self.drained = False  # every call has been started, so the next shard is needed
         self.judging = threading.Lock()
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 
 from pydantic import BaseModel
 
+from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name
-from oloproof_core.config.policy import Criterion, Policy, load_policy
+from oloproof_core.config.policy import Policy, load_policy
 from oloproof_core.config.source import Given, Source
 from oloproof_core.errors import ConfigError
+from oloproof_core.runs.baseline import AUTO, resolve
+from oloproof_core.runs.schedule import EarlyStopping, Schedule
 from oloproof_core.store import runs, suites
 from oloproof_core.store.database import Store
 from oloproof_core.store.tables import RunRow
-from oloproof_core.vocabulary import RunStatus
+from oloproof_core.vocabulary import Completeness
 
 CONFIG_FILE = "oloproof.yaml"
 POLICY_FILE = "release.yaml"
@@ -26,12 +30,37 @@ class Run:
     ) -> None:
         self.store, self.row, self.id, self.egress = store, row, row.id, egress
         self.policy = policy or Policy.model_validate(row.policy)
-        self.criteria = [Criterion.model_validate(each) for each in row.criteria]
+        self.criteria = [MetricSpec.model_validate(each) for each in row.criteria]
+        declared = [MetricSpec.model_validate(each) for each in row.declared_metrics]
+        self.specs = {spec.id: spec for spec in (*self.criteria, *declared)}
         self.suite = suites.get(store, row.suite)
+        self.baseline_id = row.baseline_id
+        self.early_stopping = EarlyStopping(**row.early_stopping) if row.early_stopping else None
 
     @property
     def n_calls(self) -> int:
         return self.suite.size * self.row.replicates
+
+    @property
+    def cases_needed(self) -> int:
+        return (self.early_stopping and self.early_stopping.stopped_after) or self.suite.size
+
+    @cached_property
+    def baseline(self) -> "Run | None":
+        return Run(self.store, runs.get(self.store, self.baseline_id)) if self.baseline_id else None
+
+    @cached_property
+    def groups(self) -> list[int] | None:
+        """For each case, the number of its group."""
+        if not self.suite.grouped:
+            return None
+        numbers: dict[str, int] = {}
+        names = suites.column(self.store, self.row.suite, "group_id")
+        return [numbers.setdefault(name, len(numbers)) for name in names]
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.suite.size, self.groups, self.early_stopping)
 
 
 class _Header(BaseModel):
@@ -69,17 +98,29 @@ def stored_run(name: str, config: Given = CONFIG_FILE) -> Iterator[Run]:
     source = Source.read(config, "config")
     header = source.validate(_Header)
     with open_store(source) as store:
-        row = runs.find(store, header.project, name)
-        if row.status == RunStatus.RUNNING:
-            raise ConfigError(f"The run {row.id} is still running. Try again when it has ended.")
-        yield Run(store, row, egress=header.egress)
+        yield Run(store, runs.find(store, header.project, name), egress=header.egress)
 
 
 @contextmanager
 def run_to_gate(
-    name: str, config: Given = CONFIG_FILE, policy: Given | None = None
+    name: str, config: Given = CONFIG_FILE, policy: Given | None = None, baseline: str | None = None
 ) -> Iterator[Run]:
-    """A finished run, under today's policy."""
+    """A finished run, under today's policy. It keeps its own baseline unless given another."""
     with stored_run(name, config) as run:
-        run.policy = load_policy(policy_source(Source.read(config, "config"), policy), run.criteria)
+        rules = policy_source(Source.read(config, "config"), policy)
+        run.policy = load_policy(rules, list(run.specs.values()))
+        if baseline is not None:
+            found = resolve(run.store, run.row.project, baseline, candidate=run.row)
+            run.baseline_id = found.id if found else None
         yield run
+
+
+def pin_baseline(name: str | None, config: Given) -> RunRow | None:
+    """Pin a run as the project's baseline, or unpin with None. Returns what `auto` now means."""
+    project = project_name(config)
+    with open_store(Source.read(config, "config")) as store:
+        row = None if name is None else resolve(store, project, name)
+        if row and row.completeness != Completeness.COMPLETE:
+            raise ConfigError(f"{row.id} is partial, so it cannot be a baseline.")
+        runs.pin(store, project, row.id if row else None)
+        return resolve(store, project, AUTO)

@@ -2,14 +2,14 @@
 
 from scipy.special import betaincinv
 
-METHOD = "clopper_pearson/1"
+from oloproof_core.stats.arrays import Bounds
 
 
-def clopper_pearson(passes: int, observed: int, missing: int, tail: float) -> tuple[float, float]:
+def clopper_pearson(passes: float, observed: float, missing: float, tail: float) -> Bounds:
     """Each bound errs with probability at most `tail`, whatever the missing cases hold."""
     total, failures = observed + missing, observed - passes
     return _lower(passes, total, tail), 1 - _lower(failures, total, tail)
 
 
-def _lower(successes: int, total: int, tail: float) -> float:
+def _lower(successes: float, total: float, tail: float) -> float:
     return float(betaincinv(successes, total - successes + 1, tail)) if successes else 0.0

@@ -1,17 +1,24 @@
 """Answers that an earlier run got from the same version of the system."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import and_, literal, select
 
 from oloproof_core.records import Evidence
-from oloproof_core.store.database import AnySelect, Store
+from oloproof_core.store.database import AnySelect, Store, in_chunks
 from oloproof_core.store.executions import evidence_columns
 from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
 
 _A, _C, _E = CACHED_ANSWERS.c, CASES.c, EXECUTIONS.c
-_LINKS_PER_TRANSACTION = 5000
+
+
+_USAGE = ("latency_ms", "input_tokens", "output_tokens")
+
+
+class Cached(NamedTuple):
+    evidence: Evidence
+    usage: dict[str, float | None]
 
 
 def available(store: Store, run: RunRow) -> list[tuple[int, int]]:
@@ -20,10 +27,13 @@ def available(store: Store, run: RunRow) -> list[tuple[int, int]]:
     return [(position, replicate) for position, replicate in store.rows(pointers)]
 
 
-def read(store: Store, run: RunRow, position: int, replicate: int) -> Evidence | None:
-    statement = _cached(run, evidence_columns(EXECUTIONS, EXECUTIONS))
-    rows = store.rows(statement.where(_C.position == position, _A.replicate == replicate))
-    return Evidence._make(rows[0]) if rows else None
+def read(store: Store, run: RunRow, position: int, replicate: int) -> Cached | None:
+    columns = evidence_columns(EXECUTIONS, EXECUTIONS).add_columns(*(_E[name] for name in _USAGE))
+    statement = _cached(run, columns).where(_C.position == position, _A.replicate == replicate)
+    for row in store.rows(statement):
+        split = len(Evidence._fields)
+        return Cached(Evidence._make(row[:split]), dict(zip(_USAGE, row[split:], strict=True)))
+    return None
 
 
 def link(store: Store, run: RunRow, positions: Sequence[int]) -> None:
@@ -31,9 +41,8 @@ def link(store: Store, run: RunRow, positions: Sequence[int]) -> None:
     own = {"run_id": literal(run.id), "position": _C.position}
     copied = {c.name: c for c in _E if c.name not in (*own, "output", "artifacts")}
     columns = own | copied
-    for start in range(0, len(positions), _LINKS_PER_TRANSACTION):
-        some = _C.position.in_(positions[start : start + _LINKS_PER_TRANSACTION])
-        answers = _cached(run, select(*columns.values())).where(some)
+    for some in in_chunks(positions):
+        answers = _cached(run, select(*columns.values())).where(_C.position.in_(some))
         insert = store.insert(EXECUTIONS).from_select(list(columns), answers)
         store.write(insert.on_conflict_do_nothing())
 

@@ -48,6 +48,11 @@ def make_private(folder: Path) -> Path:
     return folder
 
 
+def in_chunks(positions: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Few enough at a time for one statement's parameters and a short transaction."""
+    return (positions[start : start + 5000] for start in range(0, len(positions), 5000))
+
+
 class Store:
     """SQLite in the project's home, or the PostgreSQL database that OLOPROOF_STORE_URL names."""
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, FromClause, and_, func, select
 
 from oloproof_core.jsondata import digest
 from oloproof_core.records import Answer, Call, Evidence, Execution
-from oloproof_core.store.database import AnyRow, AnySelect, Store
+from oloproof_core.store.database import AnyRow, AnySelect, Store, in_chunks
 from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
 from oloproof_core.vocabulary import ExecutionStatus
 
@@ -116,6 +116,24 @@ def tally(store: Store, run: RunRow, positions: Sequence[int] | None = None) -> 
         func.min(_E.answered_at).filter(reused),
     )
     return Tally(*store.rows(counts.where(*_of(run, positions)))[0])
+
+
+def first_replicates(store: Store, run: RunRow, column: str) -> Sequence[AnyRow]:
+    return store.rows(select(_E.position, _E[column]).where(_E.run_id == run.id, _E.replicate == 0))
+
+
+def mean_usage(store: Store, run: RunRow) -> tuple[float | None, float | None]:
+    """The latency and the tokens of a call."""
+    tokens = func.coalesce(_E.input_tokens, 0) + func.coalesce(_E.output_tokens, 0)
+    means = select(func.avg(_E.latency_ms), func.avg(func.nullif(tokens, 0)))
+    latency, used = store.rows(means.where(_E.run_id == run.id))[0]
+    return latency, used and float(used)
+
+
+def unlink(store: Store, run: RunRow, positions: Sequence[int]) -> None:
+    """Take back reused answers that the run turned out not to need."""
+    for some in in_chunks(positions):
+        store.write(EXECUTIONS.delete().where(*_of(run, some), _E.source_run_id != run.id))
 
 
 def with_cases(run: RunRow, table: FromClause = EXECUTIONS) -> FromClause:

@@ -8,10 +8,10 @@ from oloproof_core.results import ErrorGroup
 from oloproof_core.store.database import Store
 from oloproof_core.store.executions import with_cases
 from oloproof_core.store.tables import CASES, EXECUTIONS, JUDGMENTS, RunRow
-from oloproof_core.vocabulary import EXECUTION_FAILED, NO_EXPECTED
+from oloproof_core.vocabulary import EXCLUSIONS, EXECUTION_FAILED
 
 _E, _J = EXECUTIONS.c, JUDGMENTS.c
-_EVALUATOR_FAILED = _J.reason.not_in([NO_EXPECTED, EXECUTION_FAILED])
+_EVALUATOR_FAILED = _J.reason.not_in([*EXCLUSIONS, EXECUTION_FAILED])
 
 
 def by_cause(store: Store, run: RunRow) -> list[ErrorGroup]:

@@ -21,14 +21,12 @@ def add(store: Store, run: RunRow, judgments: Sequence[Judgment]) -> None:
             "criterion": criterion,
             "position": position,
             "replicate": replicate,
-            "value": value,
-            "reason": reason,
-            "detail": detail,
-            "digest": digest(key, value, reason),
+            **verdict._asdict(),
+            "digest": digest(key, verdict.value, verdict.reason),
             "cache_key": key if reusable else None,
             "judged_at": now,
         }
-        for criterion, position, replicate, (value, reason, detail), key, reusable in judgments
+        for criterion, position, replicate, verdict, key, reusable in judgments
     ]
     if rows:
         store.write(store.insert(JUDGMENTS).on_conflict_do_nothing(), rows)
@@ -49,7 +47,7 @@ def of_cases(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[An
 
 
 def of_criterion(store: Store, run: RunRow, criterion: str) -> Sequence[AnyRow]:
-    verdicts = select(_J.position, _J.replicate, _J.value, _J.reason)
+    verdicts = select(_J.position, _J.replicate, _J.value, _J.reason, _J.positive)
     return store.rows(verdicts.where(_J.run_id == run.id, _J.criterion == criterion))
 
 

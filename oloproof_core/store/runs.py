@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -30,8 +31,8 @@ def mark_stopped(store: Store, run_id: str, stop: Stop) -> None:
     _end(store, run_id, status=stop.reason.status, stop=stop.model_dump(mode="json"))
 
 
-def mark_complete(store: Store, run_id: str) -> None:
-    _end(store, run_id, status=RunStatus.DECIDED, completeness=Completeness.COMPLETE)
+def mark_complete(store: Store, run_id: str, status: RunStatus) -> None:
+    _end(store, run_id, status=status, completeness=Completeness.COMPLETE)
 
 
 def _end(store: Store, run_id: str, **values: Any) -> None:
@@ -69,7 +70,31 @@ def earlier_attempts(store: Store, run: RunRow) -> list[RunRow]:
     return list(takewhile(lambda each: each.completeness == Completeness.PARTIAL, attempts))
 
 
-def find(store: Store, project: str, name: str) -> RunRow:
+def pin(store: Store, project: str, run_id: str | None) -> None:
+    store.write(
+        RUNS.update().where(RUNS.c.project == project).values(pinned=RUNS.c.id == (run_id or ""))
+    )
+
+
+def pinned(store: Store, project: str) -> RunRow | None:
+    return next(iter(_fetch(store, _newest_first(project).where(RUNS.c.pinned))), None)
+
+
+def ended_as(
+    store: Store, project: str, status: RunStatus, before: float | None
+) -> Iterator[RunRow]:
+    """Newest first, each read only when it is asked for."""
+    matching = _with_results(project, before).where(RUNS.c.status == status)
+    return (get(store, run_id) for (run_id,) in store.rows(matching.with_only_columns(RUNS.c.id)))
+
+
+def last_nights(store: Store, run: RunRow, limit: int, complete: bool = False) -> list[RunRow]:
+    nights = _with_results(run.project, run.started_at).where(RUNS.c.nightly).limit(limit)
+    whole = RUNS.c.completeness == Completeness.COMPLETE
+    return _fetch(store, nights.where(whole) if complete else nights)
+
+
+def find(store: Store, project: str, name: str, running: bool = False) -> RunRow:
     """By id, by a unique part of it, or as `latest` or `latest~N`."""
     if latest := _LATEST.fullmatch(name):
         matching = _newest_first(project).offset(int(latest[1] or 0)).limit(1)
@@ -78,6 +103,8 @@ def find(store: Store, project: str, name: str) -> RunRow:
     found = _fetch(store, matching) if name and name.isprintable() else []
     if len(found) > 1:
         raise ConfigError(f"{name!r} could mean {', '.join(run.id for run in found)}.")
+    if found and found[0].status == RunStatus.RUNNING and not running:
+        raise ConfigError(f"The run {found[0].id} is still running. Try again when it has ended.")
     if not found:
         raise ConfigError(
             f"The project {project!r} has no run {name!r}. "
@@ -88,6 +115,11 @@ def find(store: Store, project: str, name: str) -> RunRow:
 
 def _newest_first(project: str) -> AnySelect:
     return select(RUNS).where(RUNS.c.project == project).order_by(RUNS.c.started_at.desc())
+
+
+def _with_results(project: str, before: float | None) -> AnySelect:
+    earlier = RUNS.c.started_at < (before or time.time())
+    return _newest_first(project).where(RUNS.c.digest.is_not(None), earlier)
 
 
 def _fetch(store: Store, statement: AnySelect) -> list[RunRow]:

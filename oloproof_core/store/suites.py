@@ -1,11 +1,12 @@
 """Suites and their cases."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import select
 
 from oloproof_core.datasets.suite import Suite
+from oloproof_core.jsondata import digest
 from oloproof_core.store.database import PAGE_BYTES, Store
 from oloproof_core.store.tables import CASES, SUITES, SuiteRow
 
@@ -19,8 +20,8 @@ def save(store: Store, suite: Suite) -> None:
     store.write(store.insert(SUITES).on_conflict_do_nothing(), [summary])
 
 
-def get(store: Store, digest: str) -> SuiteRow:
-    return SuiteRow(**store.rows(select(SUITES).where(SUITES.c.digest == digest))[0]._mapping)
+def get(store: Store, suite: str) -> SuiteRow:
+    return SuiteRow(**store.rows(select(SUITES).where(SUITES.c.digest == suite))[0]._mapping)
 
 
 def position_of(store: Store, suite: str, case_id: str) -> int | None:
@@ -28,6 +29,37 @@ def position_of(store: Store, suite: str, case_id: str) -> int | None:
         select(CASES.c.position).where(CASES.c.suite == suite, CASES.c.case_id == case_id)
     )
     return rows[0].position if rows else None
+
+
+def case_ids(store: Store, suite: str, positions: Sequence[int]) -> tuple[str, ...]:
+    named = select(CASES.c.case_id).where(CASES.c.suite == suite, CASES.c.position.in_(positions))
+    return tuple(sorted(case_id for (case_id,) in store.rows(named))) if positions else ()
+
+
+def column(store: Store, suite: str, field: str) -> Iterator[Any]:
+    """One field of every case, in order of position."""
+    cells = select(CASES.c["meta" if field == "metadata" else field]).where(CASES.c.suite == suite)
+    with store.reading() as connection:
+        yield from connection.scalars(
+            cells.order_by(CASES.c.position).execution_options(yield_per=1000)
+        )
+
+
+def pair(store: Store, new: str, old: str, whole_case: bool) -> list[tuple[int, int, bool]]:
+    """For each id in both suites: its two positions, and whether the case is unchanged."""
+    compared = [CASES.c.digest] if whole_case else [CASES.c.key, CASES.c.expected]
+
+    def fingerprints(suite: str) -> Iterator[tuple[str, int, str]]:
+        cases = select(CASES.c.position, CASES.c.case_id, *compared).where(CASES.c.suite == suite)
+        for page in store.pages(cases, [CASES.c.position]):
+            yield from ((case_id, position, digest(*rest)) for position, case_id, *rest in page)
+
+    before = {case_id: (position, content) for case_id, position, content in fingerprints(old)}
+    return [
+        (position, before[case_id][0], before[case_id][1] == content)
+        for case_id, position, content in fingerprints(new)
+        if case_id in before
+    ]
 
 
 def _batches(suite: Suite) -> Iterable[list[dict[str, Any]]]:

@@ -65,8 +65,15 @@ class RunRow(_Row, table=True):
     declared_version: str | None
     system_version: str
     flow_run_id: str | None = None
+    baseline_id: str | None = None
+    nightly: bool = False
+    pinned: bool = False  # as the project's baseline
+    min_slice_support: int
     digest: str | None = None  # of the result
     criteria: list[Any] = Field(sa_type=JSON)
+    declared_metrics: list[Any] = Field(sa_type=JSON)
+    slices: list[str] = Field(sa_type=JSON)
+    early_stopping: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     policy: dict[str, Any] = Field(sa_type=JSON)
     cache: dict[str, Any] = Field(sa_type=JSON)
     stop: dict[str, Any] | None = Field(default=None, sa_type=JSON)
@@ -127,6 +134,7 @@ class JudgmentRow(_Row, table=True):
     position: int = Field(primary_key=True)
     replicate: int = Field(primary_key=True)
     value: float | None
+    positive: bool | None
     reason: str | None
     digest: str
     cache_key: str | None  # set if another run may reuse this verdict

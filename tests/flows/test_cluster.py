@@ -63,3 +63,10 @@ def test_a_cancel_stops_the_workers_too(flow_project, cluster, system):
 def test_dask_without_a_shared_store_is_refused(flow_project, system):
     run = flow_project.cli("run", "--dask", f"tcp://127.0.0.1:{system.port}")
     assert run.code == 2 and "needs OLOPROOF_STORE_URL" in run.err
+
+
+def test_early_stopping_makes_no_call_past_the_look(flow_project, cluster, system):
+    flow_project.cases(cases(2000))
+    flow_project.rules({"min": 0.8}, early_stopping=True)
+    run = flow_project.cli("run", "--dask", cluster.address, "--json").json
+    assert (run["status"], len(system.calls)) == ("DECIDED_EARLY", 38)

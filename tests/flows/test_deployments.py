@@ -154,7 +154,8 @@ def test_blocked_partial_and_silent_runs_each_notify_once(deployed, prefect, sys
         assert "refused the credentials" in messages(1)[0]
         system.respond = lambda call: answer("no")
         prefect.ended(deployed.start("nightly"))
-        assert "BLOCK (exit 1): 1 rule failed" in messages(2)[1]
+        drifted, blocked = sorted(messages(3)[1:])
+        assert "Drift in r1" in drifted and "BLOCK (exit 1): 1 rule failed" in blocked
 
         assert project.python(impatient).finish().code == 0
         flow = prefect.request("POST", "/flows/", {"name": "abandoned"})
@@ -176,8 +177,8 @@ def test_blocked_partial_and_silent_runs_each_notify_once(deployed, prefect, sys
 
         prefect.request("POST", "/events", [last_heartbeat()])
         assert prefect.ended(flow_run)["state_type"] == "CRASHED"
-        assert "evaluation crashed" in messages(3)[2]
-        assert len(inbox.calls) == 3
+        assert "evaluation crashed" in messages(4)[3]
+        assert len(inbox.calls) == 4
 
 
 def test_no_content_or_secret_reaches_prefects_database(deployed, prefect, system, worker):
@@ -235,3 +236,27 @@ def test_no_content_or_secret_reaches_prefects_database(deployed, prefect, syste
     assert ends_as() == "Partial"
     stored = until(lambda: "allowed-to-leave" in (dump := prefect.everything_stored()) and dump)
     assert marker not in stored
+
+
+def test_nights_form_a_series_that_trigger_and_compare_can_use(deployed, prefect, system):
+    project = deployed.deploy().project
+    first = prefect.ended(deployed.start("nightly"))["name"].split()[-1]
+    system.respond = lambda call: answer("no")
+    second = prefect.ended(deployed.start("nightly"))
+    report = prefect.report(second)
+    assert all(text in report for text in (f"Compared with v1 {first}", "### Trend", "Drift in r1"))
+    query = {"filter": {"resource": {"id": [f"oloproof.evaluation.{second['id']}"]}}}
+
+    def events():
+        return {
+            each["event"] for each in prefect.request("POST", "/events/filter", query)["events"]
+        }
+
+    until(lambda: events() == {"oloproof.gate.blocked", "oloproof.drift.detected"})
+
+    project.rules({"kind": "non_inferiority", "margin": 0.2})
+    assert project.cli("trigger", "--baseline", first).code == 1
+    script = (
+        f"from oloproof_flows import compare; print(compare('{first}', 'latest').release_action)"
+    )
+    assert project.python(script).finish().out == "ALLOW\n"

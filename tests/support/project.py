@@ -25,6 +25,11 @@ def cases(count, **more):
     ]
 
 
+def outputs(marks):
+    """`+` is a right answer, `-` a wrong one and `?` none."""
+    return [{"+": {"label": "yes"}, "-": {"label": "no"}, "?": None}[mark] for mark in marks]
+
+
 class Command:
     def __init__(self, arguments, folder, environment):
         self.process = subprocess.Popen(
@@ -110,6 +115,18 @@ class Project:
 
     def evaluate(self, **options):
         return oloproof_core.evaluate(self.config_path, **options)
+
+    def replay(self, outputs, expected=None, **options):
+        """Evaluate a recorded system with these outputs; None is a case with no answer."""
+        if expected is not None:
+            self.cases(
+                [c | {"expected": e} for c, e in zip(cases(len(outputs)), expected, strict=True)]
+            )
+        self.cases(
+            [{"case_id": f"c{n}", "output": out} for n, out in enumerate(outputs)], "answers.jsonl"
+        )
+        self.configure(system={"recorded": "answers.jsonl"})
+        return self.evaluate(**options)
 
     def refusal(self, **options):
         with pytest.raises(oloproof_core.ConfigError) as raised:

@@ -44,6 +44,7 @@ def run(
     cache: Annotated[CacheMode, options.CACHE] = CacheMode.VERIFY,
     system_version: options.SystemVersion = None,
     max_runtime: options.MaxRuntime = None,
+    baseline: options.Baseline = None,
     dask: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Run the shards on this Dask scheduler's workers."),
@@ -55,7 +56,7 @@ def run(
         from oloproof_core.pipeline.request import Request
 
         reserve_stdout()
-        request = Request(config, policy, system_version, cache, max_runtime)
+        request = Request(config, policy, system_version, cache, max_runtime, baseline)
         if dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect):
             from oloproof_flows.cli.flow_runs import run_as_flow
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from oloproof_core.errors import OloproofError, as_known_error
@@ -35,10 +35,11 @@ def run_as_flow(request: Request, dask_address: str | None) -> Result:
 
 @contextmanager
 def _embedded_server(request: Request) -> Iterator[None]:
-    project, _ = request.load()  # a mistake should not have to wait for the server
-    with closing(project.read_suite()):
+    with request.checked() as checked:  # a mistake should not have to wait for the server
+        folder = checked.project.source.folder
         print("Starting an embedded Prefect server…", file=sys.stderr)
-    with project_server(project.source.folder):
+    del checked
+    with project_server(folder):
         yield
 
 
@@ -53,6 +54,7 @@ def _call_flow(request: Request, dask_address: str | None) -> Any:
         request.system_version,
         request.cache,
         request.max_runtime_s,
+        baseline=request.baseline,
         dask_address=dask_address,
         return_state=True,
     )

@@ -53,6 +53,7 @@ def trigger(
     system_version: options.SystemVersion = None,
     cache: Annotated[CacheMode | None, options.CACHE] = None,
     max_runtime: options.MaxRuntime = None,
+    baseline: options.Baseline = None,
     policy: Annotated[str | None, typer.Option(help="A policy file on the worker.")] = None,
     run: Annotated[str | None, typer.Option(help="For a re-gate: the stored run.")] = None,
     timeout: Annotated[
@@ -71,11 +72,14 @@ def trigger(
         from oloproof_core.runs.stored import project_name
         from oloproof_flows import remote
 
-        Request(system_version=system_version, max_runtime_s=max_runtime).check_options()
+        Request(
+            system_version=system_version, max_runtime_s=max_runtime, baseline=baseline
+        ).check_options()
         given = {
             "system_version": system_version,
             "cache": cache,
             "max_runtime_s": max_runtime,
+            "baseline": baseline,
             "policy": policy,
             "run": run,
         }

@@ -31,3 +31,10 @@ CACHE = Option(
     "refresh: execute everything.",
     case_sensitive=False,
 )
+Baseline = Annotated[
+    str | None,
+    Option(
+        metavar="RUN",
+        help="Compare with this run. `auto` is the pinned baseline, or else the last allowed run.",
+    ),
+]

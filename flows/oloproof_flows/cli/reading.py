@@ -1,11 +1,14 @@
 """The commands that read the store and call nothing."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_result, print_view, reporting_errors
+
+if TYPE_CHECKING:
+    from oloproof_core.results import Result
 
 
 def gate(
@@ -15,15 +18,64 @@ def gate(
     as_json: options.AsJson = False,
 ) -> None:
     """Decide a stored run under today's policy, and exit on the decision."""
-    with reporting_errors(as_json):
-        from oloproof_core.gate.stage import gate
-        from oloproof_core.metrics import measure
-        from oloproof_core.runs.stored import run_to_gate
+    _decide(run, None, config, policy, as_json)
 
-        with run_to_gate(run, config, policy) as stored:
-            result = gate(stored, measure(stored))
+
+def compare(
+    candidate: Annotated[str, typer.Argument(help="The run under test.")],
+    baseline: Annotated[str, typer.Argument(help="The run to compare it with, or auto.")],
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare two stored runs case by case, and exit on the candidate's gate."""
+    _decide(candidate, baseline, config, policy, as_json)
+
+
+def plan(
+    run: options.RunName = "latest",
+    baseline: options.Baseline = None,
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say how many more cases would settle each undecided rule, and what they would cost."""
+    with reporting_errors(as_json):
+        from oloproof_core.reports.advice import plan_view
+
+        result = _gated(run, baseline, config, policy)
+        document = result.model_dump(mode="json", include={"run_id", "completeness", "plans"})
+        print_json(document) if as_json else print_view(plan_view(result))
+
+
+def pin(
+    run: options.RunName = "latest",
+    clear: Annotated[bool, typer.Option("--clear", help="Unpin instead.")] = False,
+    config: options.Config = options.DEFAULT_CONFIG,
+) -> None:
+    """Pin the baseline that nightly runs and `--baseline auto` compare with."""
+    with reporting_errors():
+        from oloproof_core.runs.stored import pin_baseline
+
+        baseline = pin_baseline(None if clear else run, config)
+        how = ", the last allowed run" if clear else ", pinned"
+        print(f"The baseline is {baseline.id}{how}." if baseline else "There is no baseline.")
+
+
+def _decide(run: str, baseline: str | None, config: str, policy: str | None, as_json: bool) -> None:
+    with reporting_errors(as_json):
+        result = _gated(run, baseline, config, policy)
         print_result(result, as_json)
         raise typer.Exit(result.exit_code)
+
+
+def _gated(run: str, baseline: str | None, config: str, policy: str | None) -> "Result":
+    from oloproof_core.gate.stage import gate
+    from oloproof_core.metrics import measure
+    from oloproof_core.runs.stored import run_to_gate
+
+    with run_to_gate(run, config, policy, baseline) as stored:
+        return gate(stored, measure(stored))
 
 
 def runs(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from oloproof_core.config.policy import UNPASSED, Policy
 from oloproof_core.gate.release import release
-from oloproof_core.results import Stop
+from oloproof_core.results import Decision, Stop
 from oloproof_core.vocabulary import DecisionState
 
 FAIL, UNSURE, REVIEW = UNPASSED
@@ -13,7 +13,8 @@ FAIL, UNSURE, REVIEW = UNPASSED
 def outcome(states, stop=None, **policy):
     rules = [{"id": "r", "metric": "m", "min": 0.5}]
     stopped = stop and Stop(reason=stop, message="")
-    return release(states, stopped, Policy(rules=rules, **policy))
+    decisions = [Decision.model_construct(state=state, reasons=()) for state in states]
+    return release(decisions, stopped, Policy(rules=rules, **policy))
 
 
 @pytest.mark.parametrize(

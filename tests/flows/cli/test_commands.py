@@ -40,6 +40,8 @@ def test_the_json_document(project, system):
         {
             "rule_id": "r1",
             "metric": "right",
+            "kind": "interval_threshold",
+            "scope": None,
             "requirement": "≥ 80%",
             "state": "PASS",
             "reasons": ["lower_bound_meets_minimum"],
@@ -94,7 +96,7 @@ def test_check_makes_one_call_and_says_what_can_be_decided(project, system):
     check = project.cli("check")
     assert (check.code, len(system.calls)) == (0, 1)
     assert "failures among 30 cases: PASS up to 1; FAIL from 12" in check.out
-    assert "cannot PASS on 30 cases, even with no failures; it needs 72" in check.out
+    assert "cannot PASS on 30 cases, even at best; it needs 72" in check.out
     assert "no suite can prove this" in check.out
     assert not (project.folder / ".oloproof").exists()
 

@@ -34,12 +34,15 @@ def upgrade() -> None:
         *_columns(sa.String, "id", primary_key=True),
         *_columns(sa.String, "project", "status", "completeness", "suite"),
         *_columns(sa.String, "system", "system_version"),
-        *_columns(sa.String, "declared_version", "flow_run_id", "digest", nullable=True),
+        *_columns(
+            sa.String, "declared_version", "flow_run_id", "baseline_id", "digest", nullable=True
+        ),
         *_columns(sa.Float, "started_at"),
         *_columns(sa.Float, "finished_at", nullable=True),
-        *_columns(sa.Integer, "replicates"),
-        *_columns(sa.JSON, "criteria", "policy", "cache"),
-        *_columns(sa.JSON, "stop", "result", nullable=True),
+        *_columns(sa.Integer, "replicates", "min_slice_support"),
+        *_columns(sa.Boolean, "nightly", "pinned"),
+        *_columns(sa.JSON, "criteria", "declared_metrics", "slices", "policy", "cache"),
+        *_columns(sa.JSON, "early_stopping", "stop", "result", nullable=True),
     )
     op.create_table(
         "executions",
@@ -65,6 +68,7 @@ def upgrade() -> None:
         *_columns(sa.String, "run_id", "criterion", primary_key=True),
         *_columns(sa.Integer, "position", "replicate", primary_key=True),
         *_columns(sa.Float, "value", nullable=True),
+        *_columns(sa.Boolean, "positive", nullable=True),
         *_columns(sa.Float, "judged_at"),
         *_columns(sa.String, "digest"),
         *_columns(sa.String, "reason", "cache_key", "detail", nullable=True),

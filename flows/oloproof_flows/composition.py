@@ -1,0 +1,86 @@
+"""The core's composition of the stages, run with the tasks."""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+from uuid import UUID
+
+from prefect.client.orchestration import get_client
+from prefect.runtime import deployment, flow_run
+from prefect.states import State
+
+from oloproof_core.errors import OloproofError, as_known_error
+from oloproof_core.pipeline.conductor import Interrupted, Stages, conduct
+from oloproof_core.results import Result
+from oloproof_core.runs.stored import Run, project_name, run_to_gate
+from oloproof_flows import observer, tasks
+from oloproof_flows.opening import keep_store_between_runs, open_run
+from oloproof_flows.publishing import publish, publish_error, try_briefly
+from oloproof_flows.states import error_state, final_state
+
+
+def run_with_tasks(
+    config: str, outage_wait_s: float, dask_address: str | None, **form: Any
+) -> Result:
+    """`form` holds the options of `open_run`, where a blank or a zero means the default."""
+    retries = tasks.riding_out(outage_wait_s)
+    stages = Stages(
+        reuse=tasks.reuse.with_options(**retries),
+        execute=tasks.execute.with_options(**retries),
+        judge=tasks.judge,
+        metrics=tasks.metrics,
+        gate=tasks.gate,
+    )
+    options = {name: value for name, value in form.items() if value}
+    with open_run(config, **options) as run, ExitStack() as stack:
+        _name_after(run)
+        stack.enter_context(observer.get().watching(run))
+        if dask_address:
+            from oloproof_flows.cluster import on_cluster
+
+            stages = stack.enter_context(on_cluster(dask_address, run, stages, retries))
+        try:
+            result = conduct(run, stages)
+        except Interrupted as interrupted:
+            result = interrupted.result
+        if result.stop:  # so it did not go through the gate task
+            publish(result.for_egress(run.egress))
+    return result
+
+
+def gate_stored_run(name: str, config: str, policy: str | None, baseline: str | None) -> Result:
+    keep_store_between_runs(config)
+    with run_to_gate(name, config, policy, baseline) as run:
+        _name_after(run)
+        return tasks.gate(run, tasks.metrics(run))
+
+
+def as_state(decide: Callable[[], Result], config: str) -> State[Any]:
+    """No exception leaves a flow: Prefect would store its text."""
+    try:
+        result = decide()
+    except Exception as error:
+        known = as_known_error(error).withholding_detail(False)
+    else:
+        observer.get().outcome = result
+        return final_state(result)
+    observer.get().outcome = known
+    if deployment.id:
+        print(known, file=sys.stderr)  # the whole of it, for the worker's own log
+    project = "unknown"
+    with suppress(OloproofError):
+        project = project_name(config)
+    publish_error(known, project)
+    return error_state(known)
+
+
+def _name_after(run: Run) -> None:
+    name = " ".join(filter(None, [run.row.project, run.row.declared_version, run.id]))
+
+    def rename() -> None:
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_name(UUID(flow_run.id), re.sub(r"[/%&<>]", "-", name))
+
+    try_briefly(rename)

@@ -1,0 +1,99 @@
+"""What a metric is, and the ones that oloproof.yaml declares on top of its evaluators'."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from oloproof_core.config.model import Name, Number, Settings, one_of_types
+from oloproof_core.errors import ConfigError, suggest
+from oloproof_core.jsondata import digest
+
+Statistic = Literal["mean", "quantile", "roc_auc", "average_precision"]
+
+
+class MetricSpec(Settings):
+    """All that the metrics and the gate need to know of one. A run keeps its own copy."""
+
+    id: str
+    type: str
+    version: str  # two runs can be compared on a metric only if this is the same
+    statistic: Statistic = "mean"
+    is_rate: bool = True
+    range: tuple[float | None, float | None] = (0, 1)
+    lower_is_better: bool = False
+    errors_fail: bool = False
+    deterministic: bool = True
+    selective: bool = False  # the system's answer decides which cases count
+    sources: tuple[str, ...] = ()  # of a declared metric: criteria, or a column of the executions
+    quantile: float | None = None
+
+
+class Declared(Settings, ABC):
+    id: Name
+    type: str
+    reads: ClassVar[str]  # the kind of criterion that it is built on, in words
+
+    @abstractmethod
+    def spec(self, criteria: Mapping[str, MetricSpec]) -> MetricSpec: ...
+
+    def _parts(self, names: tuple[str, ...], fitting: Mapping[str, MetricSpec]) -> list[MetricSpec]:
+        for name in names:
+            if name not in fitting:
+                raise ConfigError(f"{name!r} is not {self.reads}. {suggest(name, fitting)}")
+        return [fitting[name] for name in names]
+
+
+class Quantile(Declared):
+    type: str = "quantile"
+    source: Literal["latency_ms", "input_tokens", "output_tokens"]
+    quantile: Annotated[Number, Field(gt=0, lt=1)]
+
+    def spec(self, criteria: Mapping[str, MetricSpec]) -> MetricSpec:
+        return MetricSpec(
+            id=self.id,
+            type=self.type,
+            version=digest(self.source, self.quantile),
+            statistic="quantile",
+            is_rate=False,
+            range=(0, None),
+            lower_is_better=True,
+            sources=(self.source,),
+            quantile=self.quantile,
+        )
+
+
+class Ranking(Declared):
+    reads = "a predictive_ranking criterion"
+
+    type: str = "ranking"
+    criterion: Name
+    statistic: Literal["roc_auc", "average_precision"] = "roc_auc"
+
+    def spec(self, criteria: Mapping[str, MetricSpec]) -> MetricSpec:
+        rankings = {name: each for name, each in criteria.items() if each.statistic == "roc_auc"}
+        [source] = self._parts((self.criterion,), rankings)
+        own = {"id": self.id, "type": self.type, "statistic": self.statistic}
+        return source.model_copy(update=own | {"sources": (self.criterion,)})
+
+
+class EveryCriterion(Declared):
+    reads = "a pass-or-fail criterion"
+
+    type: str = "every_criterion"
+    criteria: Annotated[tuple[Name, ...], Field(min_length=1)]
+
+    def spec(self, criteria: Mapping[str, MetricSpec]) -> MetricSpec:
+        parts = self._parts(self.criteria, {k: v for k, v in criteria.items() if v.is_rate})
+        return MetricSpec(
+            id=self.id,
+            type=self.type,
+            version=digest(*sorted(f"{part.version}/{part.errors_fail}" for part in parts)),
+            deterministic=all(part.deterministic for part in parts),
+            selective=all(part.selective for part in parts),
+            sources=self.criteria,
+        )
+
+
+AnyDeclared = Annotated[Declared, one_of_types(Quantile, Ranking, EveryCriterion)]

@@ -1,0 +1,103 @@
+"""Checks on a classifier's labels and scores."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from oloproof_core.config.limits import Limits
+from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.config.model import Text
+from oloproof_core.errors import CallFailed
+from oloproof_core.evaluators.base import FAILED, PASSED, GoldCheck
+from oloproof_core.jsondata import ABSENT, Json
+from oloproof_core.records import Sample, Verdict
+from oloproof_core.vocabulary import NOT_POSITIVE, NOT_PREDICTED_POSITIVE
+
+
+class _Predictive(GoldCheck):
+    field: Text | None = "label"
+    expected_field: Text | None = "label"
+    positive: Any = True
+
+    def gold(self, expected: Json) -> Json:
+        label = super().gold(expected) if isinstance(expected, dict) else expected
+        return ABSENT if label is None else label
+
+    def is_positive(self, expected: Json) -> bool:
+        return bool(self.gold(expected) == self.positive)
+
+    def needs(self) -> str:
+        return f"the label {self.positive!r} (`positive`)"
+
+    def is_served_by(self, expected: Json) -> bool:
+        # With a wrong `positive` all cases are negative, and a model that never fires is perfect.
+        return self.is_positive(expected)
+
+
+class PredictiveCorrect(_Predictive):
+    type: str = "predictive_correct"
+
+    def needs(self) -> str:
+        return "the expected label"
+
+    def is_served_by(self, expected: Json) -> bool:
+        return self.exclusion(expected) is None
+
+    def check(self, sample: Sample) -> Verdict:
+        return PASSED if self.subject(sample) == self.gold(sample.expected) else FAILED
+
+
+class PredictivePrecision(_Predictive):
+    type: str = "predictive_precision"
+
+    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+        return super().prepare(folder, limits).model_copy(update={"selective": True})
+
+    def check(self, sample: Sample) -> Verdict:
+        if self.subject(sample) != self.positive:
+            return Verdict(None, NOT_PREDICTED_POSITIVE)
+        return PASSED if self.is_positive(sample.expected) else FAILED
+
+
+class PredictiveRecall(_Predictive):
+    type: str = "predictive_recall"
+
+    def exclusion(self, expected: Json) -> str | None:
+        return super().exclusion(expected) or (None if self.is_positive(expected) else NOT_POSITIVE)
+
+    def check(self, sample: Sample) -> Verdict:
+        return PASSED if self.subject(sample) == self.positive else FAILED
+
+
+class _Scored(_Predictive):
+    field: Text | None = "score"
+    on_execution_error: Literal["missing"] = "missing"
+
+    def score(self, sample: Sample) -> float:
+        score = self.subject(sample)
+        if type(score) not in (int, float):
+            raise CallFailed("bad_score", f"the output's {self.field!r} is not a number")
+        return float(score)
+
+
+class PredictiveBrier(_Scored):
+    type: str = "predictive_brier"
+
+    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+        loss = {"is_rate": False, "lower_is_better": True}
+        return super().prepare(folder, limits).model_copy(update=loss)
+
+    def check(self, sample: Sample) -> Verdict:
+        if not 0 <= (chance := self.score(sample)) <= 1:
+            raise CallFailed("bad_score", f"{chance:g} is not a probability")
+        return Verdict((chance - self.is_positive(sample.expected)) ** 2)
+
+
+class PredictiveRanking(_Scored):
+    type: str = "predictive_ranking"
+
+    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+        ranking = {"is_rate": False, "statistic": "roc_auc"}
+        return super().prepare(folder, limits).model_copy(update=ranking)
+
+    def check(self, sample: Sample) -> Verdict:
+        return Verdict(self.score(sample), positive=self.is_positive(sample.expected))

@@ -1,0 +1,49 @@
+"""Deciding all of a policy's rules together."""
+
+from collections.abc import Sequence
+
+from oloproof_core.config.policy import Rule
+from oloproof_core.gate.rules import FAIL, PASS, UNSURE, decide
+from oloproof_core.metrics import Look
+from oloproof_core.results import Decision, Metric
+
+_WITHHELD = {"state": UNSURE, "reasons": ("family_correction_withheld",)}
+
+
+def decide_all(look: Look) -> list[Decision]:
+    policy = look.run.policy
+    decisions = {
+        rule.id: decide_on(look, rule, look.by_rule[rule.id].metric) for rule in policy.rules
+    }
+    for family in policy.families:
+        failed = [r for r in policy.rules if r.id in family.rules and decisions[r.id].state is FAIL]
+        for rule in _withheld_by_holm(look, failed, len(family.rules)):
+            decisions[rule.id] = decisions[rule.id].model_copy(update=_WITHHELD)
+    return list(decisions.values())
+
+
+def is_settled(look: Look) -> bool:
+    """Whether the rest of the suite could no longer matter to the release."""
+    states = {decision.state for decision in decide_all(look)}
+    return states <= {PASS, FAIL} or FAIL in states.intersection(look.run.policy.block_on)
+
+
+def decide_on(look: Look, rule: Rule, metric: Metric) -> Decision:
+    return decide(rule, metric, look.run.policy, look.run.row.min_slice_support)
+
+
+def _withheld_by_holm(look: Look, failed: Sequence[Rule], tests: int) -> Sequence[Rule]:
+    """Step down: each FAIL that survives the split budget leaves one test fewer to split it over.
+
+    A PASS needs no correction, because the release needs all of them at once.
+    """
+    while failed:
+        rest = [
+            rule
+            for rule in failed
+            if decide_on(look, rule, look.by_rule[rule.id].at(tests=tests)).state is not FAIL
+        ]
+        if len(rest) == len(failed):
+            break
+        failed, tests = rest, tests - (len(failed) - len(rest))
+    return failed

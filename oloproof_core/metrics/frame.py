@@ -1,0 +1,103 @@
+"""A run's verdicts and slices, read from the store into arrays."""
+
+import json
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+
+from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.config.slices import values_at
+from oloproof_core.jsondata import Json
+from oloproof_core.metrics.readings import Design
+from oloproof_core.metrics.values import Cells, Values, all_pass, code_of
+from oloproof_core.runs.stored import Run
+from oloproof_core.stats.arrays import Ints
+from oloproof_core.store import executions, judgments, suites
+from oloproof_core.vocabulary import EXCLUSIONS, NOT_RUN
+
+_CODES = {reason: code_of(reason) for reason in EXCLUSIONS}
+
+
+class Frame:
+    """The first `cases` of the run's order; by default, all that it set out to run."""
+
+    def __init__(self, run: Run, cases: int | None = None) -> None:
+        self.run = run
+        self.cases = cases or run.cases_needed
+        self.share = run.schedule.share(self.cases)
+        self.group = np.array(run.groups) if run.groups else np.arange(run.suite.size)
+        self._values: dict[str, Values] = {}
+        self._cells: dict[str, Cells] = {}
+        self._slices: dict[str, dict[str, Ints]] = {}
+
+    @property
+    def design(self) -> Design:
+        policy, suite = self.run.policy, self.run.suite
+        return Design(
+            tail=policy.tail * self.share,
+            replicated=self.run.row.replicates > 1,
+            grouped=suite.grouped,
+            time_ordered=suite.time_ordered,
+            allow_approximate=policy.allow_approximate_methods,
+        )
+
+    def values(self, spec: MetricSpec) -> Values:
+        if spec.id not in self._values:
+            values = Values.of(self._cells_of(spec), spec, self.group)
+            values.exclusion[list(self.run.schedule.order[self.cases :])] = code_of(NOT_RUN)
+            self._values[spec.id] = values
+        return self._values[spec.id]
+
+    def slices(self, path: str) -> dict[str, Ints]:
+        """The positions of the cases with each value at `path`."""
+        if path not in self._slices:
+            field = path.partition(".")[0]
+            members: dict[str, list[int]] = defaultdict(list)
+            for content, positions in self.metadata if field == "metadata" else self._by(field):
+                for value in values_at({field: content}, path):
+                    members[value] += positions
+            self._slices[path] = {value: np.array(members[value]) for value in sorted(members)}
+        return self._slices[path]
+
+    def names(self, positions: Ints) -> tuple[str, ...]:
+        return suites.case_ids(self.run.store, self.run.row.suite, positions.tolist())
+
+    @cached_property
+    def metadata(self) -> list[tuple[Json, list[int]]]:
+        return self._by("metadata")
+
+    def _by(self, field: str) -> list[tuple[Json, list[int]]]:
+        """Each distinct content of a field, with the cases that have it."""
+        positions = defaultdict(list)
+        for position, text in enumerate(suites.column(self.run.store, self.run.row.suite, field)):
+            positions[text].append(position)
+        return [(json.loads(text), cases) for text, cases in positions.items()]
+
+    def _cells_of(self, spec: MetricSpec) -> Cells:
+        if spec.statistic == "quantile":
+            return self._usage(spec.sources[0])
+        parts = [self._verdicts(name) for name in spec.sources or [spec.id]]
+        return all_pass(parts) if len(parts) > 1 else parts[0]
+
+    def _verdicts(self, criterion: str) -> Cells:
+        if criterion not in self._cells:
+            run = self.run
+            cells = self._cells[criterion] = Cells.blank(run.suite.size, run.row.replicates)
+            if rows := judgments.of_criterion(run.store, run.row, criterion):
+                positions, replicates, values, reasons, positive = zip(*rows, strict=True)
+                at = np.array(positions), np.array(replicates)
+                cells.values[at] = np.array(values, dtype=float)
+                if any(reasons):
+                    cells.exclusions[at] = [_CODES.get(reason, 0) for reason in reasons]
+                if any(positive):
+                    cells.positive[at[0][np.array(positive, dtype=bool)]] = True
+        return self._cells[criterion]
+
+    def _usage(self, source: str) -> Cells:
+        # A case's replicates are not independent, and the first has the same distribution as any.
+        cells = Cells.blank(self.run.suite.size, 1)
+        if rows := executions.first_replicates(self.run.store, self.run.row, source):
+            positions, values = zip(*rows, strict=True)
+            cells.values[list(positions), 0] = np.array(values, dtype=float)
+        return cells

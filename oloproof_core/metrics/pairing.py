@@ -1,0 +1,91 @@
+"""A run set against its baseline, case by case."""
+
+import numpy as np
+
+from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.metrics.frame import Frame
+from oloproof_core.metrics.readings import Reading, read, read_difference
+from oloproof_core.metrics.values import Values
+from oloproof_core.results import MAX_NAMED_CASES, Comparison, Difference, Stop
+from oloproof_core.runs.stored import Run
+from oloproof_core.stats.arrays import Ints
+from oloproof_core.store import suites
+
+
+class Pairing:
+    def __init__(self, candidate: Frame, baseline: Run) -> None:
+        self._new, self._old = candidate, Frame(baseline)
+        run = candidate.run
+        if run.row.suite == baseline.row.suite:
+            everything = np.arange(run.suite.size)
+            pairs = np.stack([everything, everything, np.ones_like(everything)], axis=1)
+        else:
+            reads_metadata = any(spec.type == "python" for spec in run.criteria)
+            rows = suites.pair(run.store, run.row.suite, baseline.row.suite, reads_metadata)
+            pairs = np.array(rows, dtype=int).reshape(-1, 3)
+        self._same_ids = len(pairs)
+        self._in_new, self._in_old, _ = pairs[pairs[:, 2] == 1].T
+        own = candidate.design
+        # Either run may have stopped at any of its looks, so the budget is split over the pairs.
+        self._design = own._replace(
+            tail=own.tail * self._old.share,
+            grouped=own.grouped or baseline.suite.grouped,
+            time_ordered=own.time_ordered or baseline.suite.time_ordered,
+        )
+
+    def can_compare(self, spec: MetricSpec) -> bool:
+        old = self._old.run.specs.get(spec.id)
+        return old is not None and (old.version, old.errors_fail) == (
+            spec.version,
+            spec.errors_fail,
+        )
+
+    def reading(
+        self, spec: MetricSpec, scope: str | None = None, cases: Ints | None = None
+    ) -> Reading:
+        new, old = self._sides(spec)
+        if cases is not None:
+            inside = np.isin(self._in_new, cases)
+            new, old = new.take(inside), old.take(inside)
+        return read_difference(spec, new, old, self._design, scope)
+
+    def comparison(self) -> Comparison:
+        run, baseline = self._new.run, self._old.run
+        specs = run.specs.values()
+        return Comparison(
+            baseline_run_id=baseline.id,
+            baseline_version=baseline.row.declared_version,
+            baseline_stop=baseline.row.stop and Stop(**baseline.row.stop | {"detail": None}),
+            same_system=run.row.system_version == baseline.row.system_version,
+            n_shared=len(self._in_new),
+            n_changed=self._same_ids - len(self._in_new),
+            n_only_candidate=run.suite.size - self._same_ids,
+            n_only_baseline=baseline.suite.size - self._same_ids,
+            differences=tuple(self._difference(spec) for spec in specs if self.can_compare(spec)),
+            not_comparable=tuple(spec.id for spec in specs if not self.can_compare(spec)),
+        )
+
+    def _sides(self, spec: MetricSpec) -> tuple[Values, Values]:
+        new = self._new.values(spec).take(self._in_new)
+        old = self._old.values(spec).take(self._in_old)
+        return new._replace(group=new.group if self._new.run.groups else old.group), old
+
+    def _difference(self, spec: MetricSpec) -> Difference:
+        new, old = self._sides(spec)
+        change = new.minus(old)
+        # Only a mean moves case by case; a latency or a ranking score always differs a little.
+        gain = np.where((change.exclusion == 0) & (spec.statistic == "mean"), change.seen, 0)
+        gain = -gain if spec.lower_is_better else gain
+        improved, regressed = self._in_new[gain > 0], self._in_new[gain < 0]
+        if not spec.selective:
+            new, old = (side._replace(exclusion=change.exclusion) for side in (new, old))
+        shown_only = self._design._replace(time_ordered=True)  # which computes no interval
+        return Difference(
+            **self.reading(spec).metric.model_dump(),
+            candidate=read(spec, new, shown_only).metric.estimate,
+            baseline=read(spec, old, shown_only).metric.estimate,
+            n_improved=len(improved),
+            n_regressed=len(regressed),
+            improved=self._new.names(improved[:MAX_NAMED_CASES]),
+            regressed=self._new.names(regressed[:MAX_NAMED_CASES]),
+        )

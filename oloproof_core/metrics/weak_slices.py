@@ -1,0 +1,80 @@
+"""Slices that do worse than the rest of the suite, whether or not a rule asks about them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.config.slices import scope_of
+from oloproof_core.metrics.frame import Frame
+from oloproof_core.metrics.values import ends_of
+from oloproof_core.results import WeakSlice
+from oloproof_core.stats.arrays import Ints
+from oloproof_core.stats.discovery import chance_this_low, discoveries
+
+_SMALLEST = 5
+_MOST_FIELDS, _MOST_VALUES = 20, 100  # of the metadata that is searched without being declared
+
+
+class _Test(NamedTuple):
+    chance: float
+    finding: WeakSlice
+
+
+def weak_slices(frame: Frame) -> list[WeakSlice]:
+    if frame.run.suite.time_ordered:
+        return []
+    slices = [
+        (path, value, cases)
+        for path in _paths(frame)
+        for value, cases in frame.slices(path).items()
+    ]
+    slices = [each for each in slices if len(each[2]) >= _SMALLEST]
+    means = (spec for spec in frame.run.specs.values() if spec.statistic == "mean")
+    tests = [
+        test for spec in means if None not in spec.range for test in _tests(frame, spec, slices)
+    ]
+    found = discoveries([test.chance for test in tests], 2 * frame.design.tail)
+    return [tests[index].finding for index in found]
+
+
+def _paths(frame: Frame) -> list[str]:
+    if frame.run.row.slices:
+        return frame.run.row.slices
+    fields = sorted({key for content, _ in frame.metadata[:1000] for key in content})
+    paths = (f"metadata.{field}" for field in fields[:_MOST_FIELDS])
+    return [path for path in paths if len(frame.slices(path)) <= _MOST_VALUES]
+
+
+def _tests(frame: Frame, spec: MetricSpec, slices: list[tuple[str, str, Ints]]) -> Iterator[_Test]:
+    row, values = frame.run.row, frame.values(spec)
+    observed = (values.exclusion == 0) & ~np.isnan(values.seen)
+    sizes = np.bincount(values.group[observed], minlength=len(observed))
+    means = np.bincount(values.group[observed], values.seen[observed], len(observed)) / sizes.clip(
+        1
+    )
+    low, high = ends_of(spec)
+    merit = ((high - means if _is_a_cost(frame, spec) else means - low) / (high - low)).clip(0, 1)
+    binary = bool(np.isin(merit[sizes > 0], (0, 1)).all())
+    n_all, merit_all, mean_all = int((sizes > 0).sum()), merit[sizes > 0].sum(), means.sum()
+    for path, value, cases in slices:
+        # Only groups that lie wholly inside a slice are exchangeable with the others.
+        groups, counts = np.unique(values.group[cases[observed[cases]]], return_counts=True)
+        inside = groups[counts == sizes[groups]]
+        if 0 < len(inside) < n_all:
+            finding = WeakSlice(
+                metric=spec.id,
+                scope=scope_of(path, value),
+                estimate=means[inside].mean(),
+                elsewhere=(mean_all - means[inside].sum()) / (n_all - len(inside)),
+                n_observed=int(sizes[inside].sum()),
+                private=path not in row.slices or len(cases) < row.min_slice_support,
+            )
+            yield _Test(chance_this_low(merit[inside], n_all, merit_all, binary), finding)
+
+
+def _is_a_cost(frame: Frame, spec: MetricSpec) -> bool:
+    rules = [rule for rule in frame.run.policy.rules if rule.metric == spec.id]
+    wishes = [rule.wants_less(spec.lower_is_better) for rule in rules]
+    return all(wishes) if wishes else spec.lower_is_better

@@ -1,0 +1,18 @@
+"""The interval methods that a rule may decide on, by id and version.
+
+Each has an audit in the tests, which fail if the two lists differ. A change to a method's results
+takes a new version.
+"""
+
+CLOPPER_PEARSON = "clopper_pearson/1"
+GAFFKE = "gaffke/1"
+GAFFKE_GROUPED = "gaffke_grouped/1"
+GAFFKE_PAIRED = "gaffke_paired/1"
+ORDER_STATISTICS = "order_statistics/1"
+HOEFFDING_AUC = "hoeffding_auc/1"
+DELONG_LOGIT = "delong_logit/1"
+
+ADMITTED = frozenset(
+    {CLOPPER_PEARSON, GAFFKE, GAFFKE_GROUPED, GAFFKE_PAIRED, ORDER_STATISTICS, HOEFFDING_AUC}
+)
+APPROXIMATE = frozenset({DELONG_LOGIT})  # only under allow_approximate_methods

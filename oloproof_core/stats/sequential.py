@@ -1,0 +1,19 @@
+"""When a run may look at its results, and how much of the error budget each look spends."""
+
+import math
+from itertools import count, takewhile
+
+_GROWTH = 1.5
+_EARLY_SHARE = 0.2
+
+
+def looks(first: int, total: int) -> list[int]:
+    sizes = (math.ceil(first * _GROWTH**j) for j in count())
+    return list(takewhile(lambda size: size < total, sizes))
+
+
+def share(n_looks: int, early: bool) -> float:
+    """The shares add up to 1, so the intervals of all the looks hold together."""
+    if not n_looks:
+        return 1.0
+    return _EARLY_SHARE / n_looks if early else 1 - _EARLY_SHARE

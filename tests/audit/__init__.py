@@ -1,0 +1,184 @@
+"""The audit that admits an interval method. `python -m tests.audit` prints its table.
+
+Each audit returns the worst one-sided error that it found at a tail of 2.5%, exactly or from seeded
+simulation, on samples chosen to be hard: tiny, skewed, constant, or with the worst cases missing.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.metrics.readings import Design, read, read_difference
+from oloproof_core.metrics.values import Cells, Values
+from oloproof_core.stats import methods, quantile, sequential
+from oloproof_core.stats.binomial import clopper_pearson
+from oloproof_core.stats.drift import Detector
+from oloproof_core.stats.ranking import RocAuc
+
+TAIL = 0.025
+RATE = MetricSpec(id="m", type="t", version="v")
+SCORE = RATE.model_copy(update={"is_rate": False})
+
+
+class Finding(NamedTuple):
+    error: float
+    how: str
+    trials: int | None = None  # None if exact
+
+    @property
+    def allowance(self):
+        """What a method that errs at exactly the tail would stay under, 999 times in 1,000."""
+        return stats.binom.ppf(0.999, self.trials, TAIL) / self.trials if self.trials else TAIL
+
+
+def values(cells, groups=None, spec=RATE):
+    cells = np.array(cells, dtype=float).reshape(len(cells), -1)
+    filled = Cells.blank(*cells.shape)._replace(values=cells)
+    return Values.of(filled, spec, np.arange(len(cells)) if groups is None else groups)
+
+
+def worst_error(bounds, chances, truths):
+    """`chances` is distribution by sample."""
+    lower, upper = np.array(bounds).T
+    wrong = lower > truths[:, None], upper < truths[:, None]
+    return max((chances * side).sum(axis=1).max() for side in wrong)
+
+
+def simulated(draw, truth, trials, seed=0):
+    rng = np.random.default_rng(seed)
+    lower, upper = np.array([draw(rng) for _ in range(trials)]).T
+    return max((lower > truth).mean(), (upper < truth).mean())
+
+
+def three_valued(points, n, interval):
+    """Every sample of n from three points, against every distribution on a grid of 1/100."""
+
+    def splits(total):
+        pairs = itertools.product(range(total + 1), repeat=2)
+        return np.array([(a, b, total - a - b) for a, b in pairs if a + b <= total])
+
+    samples, shares = splits(n), splits(100) / 100
+    ways = [math.factorial(n) / math.prod(map(math.factorial, sample)) for sample in samples]
+    chances = ways * (shares[:, None, :] ** samples).prod(axis=2)
+    bounds = [interval(np.repeat(points, sample)) for sample in samples]
+    return worst_error(bounds, chances, shares @ points)
+
+
+def clopper_pearson_audit():
+    def error(n):
+        bounds = [clopper_pearson(k, n, 0, TAIL) for k in range(n + 1)]
+        rates = np.add(bounds, [-1e-9, 1e-9]).ravel().clip(0, 1)  # the error peaks there
+        return worst_error(bounds, stats.binom.pmf(np.arange(n + 1), n, rates[:, None]), rates)
+
+    return [Finding(max(map(error, (1, 2, 7, 30, 200))), "every sample, n from 1 to 200")]
+
+
+def gaffke_audit():
+    def interval(sample):
+        return read(SCORE, values(sample, spec=SCORE), Design(TAIL)).metric.interval.ends
+
+    def worst_missing(rng):
+        sample = rng.beta(2, 0.3, 25)
+        return interval(np.where(sample < 0.3, np.nan, sample))
+
+    shapes = itertools.product([(0, 0.5, 1), (0, 0.02, 1), (0.6, 0.7, 0.9)], (1, 3, 14))
+    exact = max(three_valued(np.array(points), n, interval) for points, n in shapes)
+    skewed = simulated(lambda rng: interval(rng.beta(0.05, 1, 40)), 0.05 / 1.05, 400)
+    return [
+        Finding(exact, "every sample of 1, 3 and 14 from three values, constants included"),
+        Finding(skewed, "40 values from Beta(0.05, 1)", 400),
+        Finding(simulated(worst_missing, 2 / 2.3, 400), "25 values with the lowest missing", 400),
+    ]
+
+
+def grouped_audit():
+    def interval(rng):
+        # Large groups are the good ones, and a group's cases and replicates stand or fall together.
+        rates = rng.beta(0.4, 0.1, 20)
+        groups = np.repeat(np.arange(20), 1 + (rates * 6).astype(int))
+        cells = (rng.random((len(groups), 2)) < rates[groups, None]).astype(float)
+        cells[(cells == 0) & (rng.random(cells.shape) < 0.2)] = np.nan
+        design = Design(TAIL, replicated=True, grouped=True)
+        return read(RATE, values(cells, groups), design).metric.interval.ends
+
+    how = "20 uneven groups of correlated replicates, with failures missing"
+    return [Finding(simulated(interval, 0.8, 400), how, 400)]
+
+
+def paired_audit():
+    def interval(differences):
+        sides = values(differences > 0), values(differences < 0)
+        return read_difference(RATE, *sides, Design(TAIL)).metric.interval.ends
+
+    exact = max(three_valued(np.array([-1, 0, 1]), n, interval) for n in (2, 25))
+    return [Finding(exact, "every split of 2 and 25 pairs into wins, ties and losses")]
+
+
+def order_statistics_audit():
+    def error(n, q):
+        lower, upper = quantile.ranks(n, q, TAIL)
+        below = stats.binom(n, q)
+        return max(below.cdf(lower - 1) if lower else 0, below.sf(upper - 1) if upper else 0)
+
+    sizes = itertools.product([*range(1, 120), 1000], (0.05, 0.5, 0.95, 0.99))
+    return [Finding(max(itertools.starmap(error, sizes)), "n from 1 to 1,000, four quantiles")]
+
+
+def auc_audit(method):
+    def error(positives, negatives, shift, spread):
+        def interval(rng):
+            auc = RocAuc(rng.normal(shift, spread, positives), rng.normal(0, 1, negatives))
+            return getattr(auc, method if auc.variance else "hoeffding")(TAIL)
+
+        return simulated(interval, stats.norm.cdf(shift / math.hypot(1, spread)), 1000)
+
+    shapes = [(3, 200, 10, 10), (10, 200, 30, 30), (15, 15, 2, 1), (100, 100, 1, 1)]
+    return [
+        Finding(max(itertools.starmap(error, shapes)), "3 to 100 positives, uneven spreads", 1000)
+    ]
+
+
+def early_stopping_audit():
+    def error(size, rate):
+        """The chance that any look's lower bound is above the true rate."""
+        looks = sequential.looks(25, size)
+        alive, seen, wrong = np.ones(1), 0, 0
+        for n in [*looks, size]:
+            alive = np.convolve(alive, stats.binom.pmf(np.arange(n - seen + 1), n - seen, rate))
+            tail = TAIL * sequential.share(len(looks), early=n < size)
+            above = np.array([clopper_pearson(k, n, 0, tail)[0] > rate for k in range(n + 1)])
+            wrong, alive, seen = wrong + alive[above].sum(), alive * ~above, n
+        return wrong
+
+    shapes = itertools.product((60, 2000), (0.05, 0.2, 0.5, 0.8, 0.95))
+    return [Finding(max(itertools.starmap(error, shapes)), "every path through 60 and 2,000 cases")]
+
+
+def drift_audit():
+    def ever_alarms(rng):
+        detector = Detector()
+        for _ in range(60):
+            detector = detector.after((rng.random(200) < 0.85).astype(float), 0.85)
+            if detector.alarms(TAIL):
+                return True
+        return False
+
+    rng = np.random.default_rng(0)
+    error = np.mean([ever_alarms(rng) for _ in range(500)])
+    return [Finding(error, "60 nights of 200 cases, exactly at the floor", 500)]
+
+
+METHODS = {
+    methods.CLOPPER_PEARSON: clopper_pearson_audit,
+    methods.GAFFKE: gaffke_audit,
+    methods.GAFFKE_GROUPED: grouped_audit,
+    methods.GAFFKE_PAIRED: paired_audit,
+    methods.ORDER_STATISTICS: order_statistics_audit,
+    methods.HOEFFDING_AUC: lambda: auc_audit("hoeffding"),
+}
+PROCEDURES = {"Early stopping": early_stopping_audit, "Drift alarm": drift_audit}
+APPROXIMATE = {methods.DELONG_LOGIT: lambda: auc_audit("delong")}

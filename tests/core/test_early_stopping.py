@@ -1,0 +1,108 @@
+import pytest
+
+from oloproof_core.stats.binomial import clopper_pearson
+from tests.support.project import cases, outputs
+from tests.support.system import answer
+
+
+@pytest.fixture
+def large(project):
+    project.cases(cases(2000))
+    project.configure(concurrency={"system": 32})
+    project.rules({"min": 0.8}, early_stopping=True)
+    return project
+
+
+def test_it_stops_at_the_first_look_that_decides_and_calls_no_further(large, either_way, system):
+    run = either_way.cli("run", "--json").json
+    assert (run["status"], run["completeness"], run["exit_code"]) == (
+        "DECIDED_EARLY",
+        "COMPLETE",
+        0,
+    )
+    assert (len(system.calls), run["early_stop"]) == (38, {"cases_run": 38, "calls_saved": 1962})
+    [metric] = run["metrics"]
+    assert (metric["n_observed"], metric["exclusions"]) == (38, {"not_run_early_stop": 1962})
+    assert metric["interval"]["lower"] == pytest.approx((0.2 * 0.025 / 11) ** (1 / 38))
+    assert "saved 1,962 calls" in either_way.cli("inspect").out
+
+
+def test_a_run_that_reaches_the_end_spends_the_rest_of_the_budget(large):
+    result = large.replay(outputs("++++-" * 400))
+    assert (result.status, result.exit_code) == ("DECIDED", 3)
+    assert result.metric("right").interval.ends == pytest.approx(
+        clopper_pearson(1600, 2000, 0, 0.02)
+    )
+
+
+def test_gating_under_another_policy_keeps_the_looks_interval(large):
+    stopped = large.evaluate()
+    large.rules({"min": 0.88}, {"kind": "observed_count", "max_failures": 5})
+    gated = large.cli("gate", "--json").json
+    assert gated["metrics"][0]["interval"] == stopped.metric("right").interval.model_dump()
+    reasons = [decision["reasons"][0] for decision in gated["decisions"]]
+    assert reasons == ["interval_overlaps_threshold", "missing_could_change_outcome"]
+
+
+def test_a_count_can_fail_early_but_never_pass_early(large):
+    large.rules({"min": 0.5}, {"kind": "observed_count", "max_failures": 0}, early_stopping=True)
+    assert large.replay(outputs("+" * 2000)).status == "DECIDED"
+    failed = large.replay(outputs("+++-" * 500))
+    assert (failed.early_stop.cases_run, failed.exit_code) == (25, 1)
+
+
+def test_only_a_blocking_fail_stops_while_other_rules_are_open(large):
+    rules = {"min": 0.99}, {"min": 0.5}
+    large.rules(*rules, early_stopping=True)
+    assert large.replay(outputs("+-" * 1000)).status == "DECIDED_EARLY"
+    large.rules(*rules, early_stopping=True, block_on=["MANUAL_REVIEW"])
+    assert large.replay(outputs("+-" * 1000)).status == "DECIDED"
+
+
+def test_a_look_waits_for_its_slow_cases(large, system):
+    # The wrong answers are the slow ones, so the first to finish would all be right.
+    system.respond = lambda call: (
+        answer() if call.n % 2 else system.released.wait(0.5) or answer("no")
+    )
+    assert large.evaluate().exit_code == 1
+
+
+def test_the_seed_chooses_the_cases(large, system):
+    def asked(seed):
+        large.rules(
+            {"min": 0.8},
+            early_stopping=True,
+            early_stopping_seed=seed,
+            early_stopping_batch_size=50,
+        )
+        large.evaluate(cache="refresh")
+        return {call.n for call in system.take_calls()}
+
+    first = asked(1)
+    assert len(first) == 50 and asked(1) == first != asked(2)
+
+
+def test_cached_answers_beyond_the_stop_are_no_part_of_the_run(either_store, large):
+    large.cases(cases(200))
+    large.rules({"min": 0.8})
+    large.evaluate()
+    large.rules({"min": 0.8}, early_stopping=True)
+    result = large.evaluate()
+    assert (result.status, result.cache.reused, result.cache.executed) == ("DECIDED_EARLY", 38, 0)
+    large.rules({"min": 0.8})
+    assert large.evaluate().cache.reused == 200
+
+
+def test_a_comparison_stops_early_too(large):
+    large.rules({"min": 0})
+    baseline = large.replay(outputs("+-" * 1000))
+    large.rules({"kind": "superiority"}, early_stopping=True)
+    result = large.replay(outputs("+" * 2000), baseline=baseline.run_id)
+    assert result.allowed and result.early_stop.cases_run <= 57
+
+
+def test_a_baseline_that_stopped_early_spends_its_share_too(large):
+    baseline = large.evaluate()
+    large.rules({"kind": "non_inferiority", "margin": 0.05})
+    decision = large.replay(outputs("+" * 2000), baseline=baseline.run_id).decisions[0]
+    assert decision.interval.lower == pytest.approx((0.2 * 0.025 / 11) ** (1 / 38) - 1)
