@@ -1,6 +1,5 @@
 """Deciding whether stored answers may stand in for calls, and making them part of the run."""
 
-import random
 import statistics
 from collections.abc import Sequence
 from functools import partial
@@ -48,9 +47,7 @@ def _start_afresh(run: LiveRun) -> CacheMode:
 
 
 def _verify(run: LiveRun) -> CacheReport:
-    available = cached_answers.available(run.store, run.row)
-    # Not the shared generator, which the user's code may have seeded.
-    chosen = random.SystemRandom().sample(available, min(MAX_PROBES, len(available)))
+    chosen = cached_answers.sample(run.store, run.row, MAX_PROBES)
     probes = _Probes(run)
     for start in range(0, len(chosen), PROBES_PER_ROUND):
         probes.ask(chosen[start : start + PROBES_PER_ROUND])

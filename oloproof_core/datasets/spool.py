@@ -1,6 +1,7 @@
 """Values put aside for later, on disk once they outgrow a few megabytes."""
 
 import marshal
+from array import array
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -10,7 +11,7 @@ _IN_MEMORY_BYTES = 8_000_000
 class Spool:
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - closed by close()
-        self._ends = [0]
+        self._ends = array("Q", [0])
 
     def put(self, value: Any) -> int:
         """Returns the ticket to `get` it with. All puts come before the first get."""

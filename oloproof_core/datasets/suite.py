@@ -1,7 +1,9 @@
 """A suite: checked cases in an order that owes nothing to the file's."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from hashlib import sha256
 
 from oloproof_core.datasets.rows import Row
 from oloproof_core.datasets.spool import Spool
@@ -26,12 +28,15 @@ class Suite:
         entries = []
         for row in rows:
             case = reader.read(row)
-            entries.append((case.key, case.digest, self._spool.put(tuple(case))))
+            # Packed, because there is one for every case.
+            entries.append(
+                bytes.fromhex(f"{case.key}{case.digest}{self._spool.put(tuple(case)):08x}")
+            )
         if not entries:
             raise ConfigError(f"{origin}: the suite has no cases.")
         entries.sort()
-        self._tickets = [ticket for _, _, ticket in entries]
-        self.digest = digest(*(case_digest for _, case_digest, _ in entries))
+        self._tickets = array("L", (int.from_bytes(entry[-4:]) for entry in entries))
+        self.digest = digest(sha256(b"".join(entry[:-4] for entry in entries)).hexdigest())
         self.size = len(entries)
         self.repeated_inputs = self.size - len(reader.inputs)
         self.grouped, self.time_ordered = (reader.has[field] for field in _ALL_OR_NONE)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, literal, select
+from sqlalchemy import and_, func, literal, select
 
 from oloproof_core.records import Evidence
 from oloproof_core.store.database import AnySelect, Store, in_chunks
@@ -21,10 +21,11 @@ class Cached(NamedTuple):
     usage: dict[str, float | None]
 
 
-def available(store: Store, run: RunRow) -> list[tuple[int, int]]:
-    """The position and replicate of each answer that this run could reuse."""
+def sample(store: Store, run: RunRow, size: int) -> list[tuple[int, int]]:
+    """The positions and replicates of some answers that this run could reuse, drawn at random."""
     pointers = select(_C.position, _A.replicate).select_from(_pointed_to(run))
-    return [(position, replicate) for position, replicate in store.rows(pointers)]
+    drawn = store.rows(pointers.order_by(func.random()).limit(size))
+    return [(position, replicate) for position, replicate in drawn]
 
 
 def read(store: Store, run: RunRow, position: int, replicate: int) -> Cached | None:

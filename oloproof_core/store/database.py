@@ -93,6 +93,11 @@ class Store:
         with self.reading() as connection:
             return connection.execute(statement).all()
 
+    def batches(self, statement: Executable) -> Iterator[Sequence[AnyRow]]:
+        """Many small rows, a few thousand at a time."""
+        with self.reading() as connection:
+            yield from connection.execution_options(yield_per=5000).execute(statement).partitions()
+
     def write(self, statement: Executable, rows: Sequence[dict[str, Any]] | None = None) -> None:
         with self.writing() as connection:
             connection.execute(statement, rows)

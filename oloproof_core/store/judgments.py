@@ -1,7 +1,7 @@
 """Each evaluator's verdict on each execution of a run."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from sqlalchemy import func, select
 
@@ -46,9 +46,9 @@ def of_cases(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[An
     return store.rows(verdicts.where(_J.run_id == run.id, criteria, _J.position.in_(positions)))
 
 
-def of_criterion(store: Store, run: RunRow, criterion: str) -> Sequence[AnyRow]:
+def of_criterion(store: Store, run: RunRow, criterion: str) -> Iterator[Sequence[AnyRow]]:
     verdicts = select(_J.position, _J.replicate, _J.value, _J.reason, _J.positive)
-    return store.rows(verdicts.where(_J.run_id == run.id, _J.criterion == criterion))
+    return store.batches(verdicts.where(_J.run_id == run.id, _J.criterion == criterion))
 
 
 def count(store: Store, run: RunRow) -> int:

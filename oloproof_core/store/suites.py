@@ -39,10 +39,7 @@ def case_ids(store: Store, suite: str, positions: Sequence[int]) -> tuple[str, .
 def column(store: Store, suite: str, field: str) -> Iterator[Any]:
     """One field of every case, in order of position."""
     cells = select(CASES.c["meta" if field == "metadata" else field]).where(CASES.c.suite == suite)
-    with store.reading() as connection:
-        yield from connection.scalars(
-            cells.order_by(CASES.c.position).execution_options(yield_per=1000)
-        )
+    return (cell for rows in store.batches(cells.order_by(CASES.c.position)) for (cell,) in rows)
 
 
 def pair(store: Store, new: str, old: str, whole_case: bool) -> list[tuple[int, int, bool]]:

@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     # Imports make many objects and no garbage; collecting among them is a fifth of start-up.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(50_000, 20, 100)
     from oloproof_flows.cli.app import app
 
     for stream in (sys.stdout, sys.stderr):
