@@ -9,7 +9,15 @@ from pydantic import Field, PlainValidator, model_validator
 from oloproof_core.config.environment import Lookup, Variables
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import AnyDeclared
-from oloproof_core.config.model import Count, Name, Positive, Settings, problem, refuse_repeats
+from oloproof_core.config.model import (
+    Count,
+    FormatVersion,
+    Name,
+    Positive,
+    Settings,
+    problem,
+    refuse_repeats,
+)
 from oloproof_core.config.slices import SlicePath
 from oloproof_core.config.source import Source
 from oloproof_core.datasets.census import Census
@@ -56,7 +64,7 @@ class RateLimit(Settings):
 class ProjectSettings(Settings):
     not_built = frozenset({"budget", "pricing", "adversarial"})
 
-    version: Literal[1] = 1
+    version: FormatVersion = "1"
     project: Name
     dataset: Annotated[Path | list[Any], PlainValidator(_dataset)]
     system: SystemSettings

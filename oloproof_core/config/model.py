@@ -1,7 +1,7 @@
 """The base of every settings class, and the field types that they share."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 from pydantic_core import PydanticCustomError
@@ -56,6 +56,7 @@ def _number(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_as_written)]
 Name = Annotated[Text, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+FormatVersion = Annotated[Literal["1"], BeforeValidator(_as_written)]
 Number = Annotated[float, BeforeValidator(_number)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]

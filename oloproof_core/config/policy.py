@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import (
     Count,
+    FormatVersion,
     Fraction,
     Name,
     Number,
@@ -94,7 +95,7 @@ class Family(Settings):
 class Policy(Settings):
     not_built = frozenset({"minimum_evaluator_agreement", "maximum_evaluator_bias"})
 
-    version: Literal[1] = 1
+    version: FormatVersion = "1"
     confidence_level: Annotated[Number, Field(ge=0.5, le=0.999999)] = 0.95
     block_on: States = UNPASSED
     warn_on: States = ()
