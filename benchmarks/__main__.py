@@ -13,6 +13,7 @@ PARTS = {
     "peer": speed.against_the_peer,
     "scale": speed.at_scale,
     "tails": speed.heavy_tails,
+    "judge": speed.with_a_judge,
     "flow": spread.large_flow_run,
     "dask": spread.second_worker,
     "early": savings.early_stopping,

@@ -74,3 +74,19 @@ def heavy_tails(bench):
         ("In process", in_process, "90%"),
         ("As a flow run", as_flow, "90%"),
     )
+
+
+def with_a_judge(bench):
+    judge = {"type": "rubric_judge", "criterion": "right", "provider": "openai_compatible"}
+    judge |= {"model": "judge", "base_url": f"{bench.url}v1", "rubric_text": "Is it right?"}
+    config = {"evaluators": [judge], "concurrency": {"system": 32, "judge": 32}}
+    ideal, rows = 3000 * 0.1 / 32, []
+    for name, tool in {"Ours": OURS, "Oloproof": bench.peer}.items():
+        options = {"config": config, "policy": {"require_validated_evaluators": False}}
+        project = bench.project(3000, extra=lambda rng: {"wait": 0.1}, **options)
+        bench.take_stats()
+        seconds = bench.median(project, tool, "run").seconds
+        calls = bench.take_stats()["judge_calls"] // bench.repeats
+        rows.append((name, f"{seconds:.1f}", f"{seconds / ideal:.2f}", f"{calls:,}"))
+    title = "3,000 cases, a 100 ms system and judge, concurrency 32 each"
+    table((title, "Seconds", f"Times the ideal {ideal:.1f} s (target 1.25)", "Judge calls"), *rows)

@@ -6,7 +6,14 @@ import time
 
 from aiohttp import web
 
-stats = {"calls": 0, "busy_s": 0.0, "first_at": None, "last_at": None, "busy_by_last_s": 0.0}
+stats = {
+    "calls": 0,
+    "judge_calls": 0,
+    "busy_s": 0.0,
+    "first_at": None,
+    "last_at": None,
+    "busy_by_last_s": 0.0,
+}
 in_flight = 0
 ticked_at = 0.0
 
@@ -32,15 +39,31 @@ async def answer(request):
     return web.json_response({"answer": {"label": label, "text": "x" * case.get("pad", 0)}})
 
 
+async def judge(request):
+    await request.read()
+    await asyncio.sleep(0.1)
+    message = {"role": "assistant", "content": '{"rationale": "Fine.", "passed": true}'}
+    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    stats["judge_calls"] += 1
+    return web.json_response({"model": "judge", "choices": [choice], "usage": usage})
+
+
 async def take_stats(request):
     taken = dict(stats)
-    stats.update(calls=0, busy_s=0.0, first_at=None, last_at=None)
+    stats.update(calls=0, judge_calls=0, busy_s=0.0, first_at=None, last_at=None)
     return web.json_response(taken)
 
 
 if __name__ == "__main__":
     app = web.Application()
-    app.add_routes([web.post("/", answer), web.get("/stats", take_stats)])
+    app.add_routes(
+        [
+            web.post("/", answer),
+            web.post("/v1/chat/completions", judge),
+            web.get("/stats", take_stats),
+        ]
+    )
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/", flush=True)
     web.run_app(app, sock=listener, access_log=None, print=None, backlog=1024)

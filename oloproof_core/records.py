@@ -5,7 +5,7 @@ Content stays encoded JSON until something reads it.
 
 import json
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from oloproof_core.jsondata import Json
 
@@ -31,12 +31,27 @@ class Call(NamedTuple):
     input: str
 
 
-class Answer(NamedTuple):
-    output: str
-    artifacts: str = "{}"
+class Usage(NamedTuple):
     input_tokens: int | None = None
     output_tokens: int | None = None
     model: str | None = None
+
+    @classmethod
+    def reported(cls, input_tokens: Json, output_tokens: Json, model: Json) -> Self:
+        """From a response, where any part may be absent or nonsense."""
+        counts = (input_tokens, output_tokens)
+        sent, received = (
+            int(n) if type(n) in (int, float) and 0 <= n < 2**31 else None for n in counts
+        )
+        return cls(
+            sent, received, model[:200] if isinstance(model, str) and model.isprintable() else None
+        )
+
+
+class Answer(NamedTuple):
+    output: str
+    artifacts: str
+    usage: Usage
 
 
 class Execution(NamedTuple):
@@ -55,6 +70,7 @@ class Verdict(NamedTuple):
     reason: str | None = None
     detail: str | None = None
     positive: bool | None = None  # the case's true class, beside a score to be ranked
+    usage: Usage = Usage()
 
 
 class Judgment(NamedTuple):
@@ -88,6 +104,14 @@ class Sample:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
+
+    @cached_property
+    def input(self) -> Json:
+        return json.loads(self.evidence.input)
+
+    @cached_property
+    def artifacts(self) -> Json:
+        return json.loads(self.evidence.artifacts or "{}")
 
     @cached_property
     def expected(self) -> Json:

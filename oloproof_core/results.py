@@ -5,7 +5,7 @@ from datetime import datetime
 from math import inf
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from oloproof_core.vocabulary import (
     CacheMode,
@@ -35,6 +35,7 @@ class Interval(Document):
 
 class Metric(Document):
     id: str
+    type: str
     scope: str | None = None
     is_rate: bool
     lower_is_better: bool = False
@@ -47,7 +48,9 @@ class Metric(Document):
     interval: Interval | None = None
     method: str | None = None
     no_method: tuple[str, ...] = ()  # why no interval is admitted, as reason codes
-    unvalidated: bool = False
+    doubts: dict[str, str] = Field(default_factory=dict)  # a reason code, and its criterion
+    n_labels: int | None = None  # if labels corrected it
+    uncorrected: float | None = None  # the evaluator's own estimate, in that case
     n_failures: int | None = None
     n_possible_failures: int | None = None  # counting every case that is not known to pass
     n_groups: int | None = None
@@ -97,6 +100,8 @@ class CacheReport(Document):
     oldest_reused_at: datetime | None = None
     verification_calls: int = 0
     system_changed: bool = False
+    errors_would_be_redrawn: bool = False
+    retried: int = 0
 
 
 class ErrorGroup(Document):
@@ -126,13 +131,51 @@ class Comparison(Document):
     not_comparable: tuple[str, ...]
 
 
+class Spending(Document):
+    """What a run itself paid for, retries and cache checks included."""
+
+    system_calls: int = 0
+    judge_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0
+    unpriced_calls: int = 0
+
+
+class Cost(Document):
+    system_calls: int
+    judge_calls: int
+    tokens: int
+    usd: float | None
+    call_seconds: float  # of the system's calls, one after another
+
+    def __add__(self, other: Self) -> Self:
+        sums = {name: mine + getattr(other, name) for name, mine in self if name != "usd"}
+        usd = None if self.usd is None or other.usd is None else self.usd + other.usd
+        return self.model_copy(update=sums | {"usd": usd})
+
+
+class Agreement(Document):
+    """Bias is the evaluator's mean minus the labels', as a share of the range."""
+
+    n_labelled: int
+    n_skipped: int
+    agreement: float
+    agreement_interval: Interval
+    bias: float
+    bias_interval: Interval
+    meets_bars: bool
+    n_failures: int
+    n_caught: int
+    is_blind: bool
+
+
 class Plan(Document):
     rule_id: str
     more_cases: int | None = None
+    more_labels: int | None = None
     outcome: DecisionState | None = None
-    calls: int | None = None
-    tokens: float | None = None
-    call_seconds: float | None = None  # one after another
+    cost: Cost | None = None
     obstacle: str | None = None  # why no number of cases would do
 
 
@@ -177,6 +220,7 @@ class Result(Document):
     early_stop: EarlyStop | None
     drift: tuple[Drift, ...] = ()
     trend: tuple[Night, ...] = ()
+    spending: Spending
     cache: CacheReport
     errors: tuple[ErrorGroup, ...]
     stop: Stop | None

@@ -7,7 +7,6 @@ from functools import partial
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.errors import CallFailed
 from oloproof_core.judge import trial
-from oloproof_core.judge.panel import Panel
 from oloproof_core.records import Evidence, Verdict
 from oloproof_core.results import CacheReport
 from oloproof_core.runs.live import LiveRun
@@ -27,8 +26,9 @@ def reuse(run: LiveRun) -> CacheReport:
     report = _verify(run) if mode is CacheMode.VERIFY else CacheReport(mode=run.cache_mode)
     if run.stopping.is_set():
         return report
+    run.meter.save()
     runs.update(run.store, run.id, cache=report.model_dump(mode="json"))
-    if report.system_changed:
+    if report.system_changed or report.errors_would_be_redrawn:
         cached_answers.forget(run.store, run.row.system_version)
     elif mode is CacheMode.TRUST or report.verification_calls:
         cached_answers.link(run.store, run.row, range(run.suite.size))
@@ -47,6 +47,11 @@ def _start_afresh(run: LiveRun) -> CacheMode:
 
 
 def _verify(run: LiveRun) -> CacheReport:
+    # Keeping the answers and calling only the errors again would wear those failures away.
+    if any(spec.errors_fail for spec in run.criteria) and cached_answers.came_with_errors(
+        run.store, run.row
+    ):
+        return CacheReport(mode=run.cache_mode, errors_would_be_redrawn=True)
     chosen = cached_answers.sample(run.store, run.row, MAX_PROBES)
     probes = _Probes(run)
     for start in range(0, len(chosen), PROBES_PER_ROUND):
@@ -65,14 +70,14 @@ class _Probes:
         self.count = self._errors = 0
         self.all_identical, self.flipped = True, False
         self._run = run
-        self._panel = Panel(run.harness, partial(judgments.cached, run.store))
-        self._score_changes: dict[str, list[float]] = {c.id: [] for c in run.criteria}
+        self._changes: dict[str, list[float]] = {criterion.id: [] for criterion in run.criteria}
         # Stored latencies and token counts stand in for new ones too, if a metric reads them.
-        quantiles = (spec for spec in run.specs.values() if spec.statistic == "quantile")
-        self._usage_growth: dict[str, list[float]] = {spec.sources[0]: [] for spec in quantiles}
+        read = {spec.sources[0] for spec in run.specs.values() if spec.statistic == "quantile"}
+        read |= {"input_tokens", "output_tokens"} if "cost_usd" in read else set()
+        self._usage_growth: dict[str, list[float]] = {name: [] for name in read - {"cost_usd"}}
 
     def ask(self, chosen: Sequence[tuple[int, int]]) -> None:
-        run = self._run
+        run, reworded = self._run, []
         stored = (cached_answers.read(run.store, run.row, *each) for each in chosen)
         before = {cached.evidence[:2]: cached for cached in stored if cached}
         for new, outcome in trial.ask(run.harness, [each.evidence for each in before.values()]):
@@ -82,36 +87,39 @@ class _Probes:
             if isinstance(outcome.result, CallFailed):
                 self._errors += 1
                 continue
-            self._compare(old, new)
-            now = outcome.result._asdict() | {"latency_ms": outcome.latency_ms}
+            reworded += [(old, new)] if new != old else []
+            now = outcome.result.usage._asdict() | {"latency_ms": outcome.latency_ms}
             for source, growth in self._usage_growth.items():
                 if usage[source] is not None and now[source] is not None:
                     growth.append(now[source] - _TOLERATED_GROWTH * (usage[source] or 0) - _SLACK)
+        if reworded:
+            self._compare(*zip(*reworded, strict=True))
 
     def show_change(self) -> bool:
         failing = self._errors > _TOLERATED_ERROR_SHARE * self.count
-        shifted = any(map(_shifted, self._score_changes.values()))
+        shifted = any(map(_shifted, self._changes.values()))
         costlier = any(sum(growth) > 0 for growth in self._usage_growth.values())
         return self.flipped or failing or shifted or costlier
 
-    def _compare(self, old: Evidence, new: Evidence) -> None:
-        was = trial.verdicts(self._panel, old)
-        now = was if new == old else trial.verdicts(self._panel, new)
-        for criterion in self._run.criteria:
-            if criterion.id in was and criterion.id in now:
-                self._note(criterion, was[criterion.id], now[criterion.id])
+    def _compare(self, old: Sequence[Evidence], new: Sequence[Evidence]) -> None:
+        run, recall = self._run, partial(judgments.cached, self._run.store)
+        was, now = (trial.verdicts(run.harness, side, recall) for side in (old, new))
+        for key in was.keys() & now.keys():
+            self._note(run.specs[key[0]], was[key], now[key])
 
-    def _note(self, criterion: MetricSpec, was: Verdict, now: Verdict) -> None:
-        if criterion.is_rate or was.value is None or now.value is None:
+    def _note(self, spec: MetricSpec, was: Verdict, now: Verdict) -> None:
+        if was.value is None or now.value is None:
+            self.flipped |= was.value != now.value and spec.deterministic
+        elif spec.is_rate and spec.deterministic:
             self.flipped |= was.value != now.value
         else:
             # A ranking gets worse when negatives rise as much as when positives fall.
             sign = -1 if now.positive is False else 1
-            self._score_changes[criterion.id].append(sign * (now.value - was.value))
+            self._changes[spec.id].append(sign * (now.value - was.value))
 
 
 def _shifted(changes: list[float]) -> bool:
-    """Scores move with the wording, so only a drift of two standard errors counts."""
+    """Scores and judges move with the wording, so only a drift of two standard errors counts."""
     if len(changes) < PROBES_PER_ROUND:
         return any(changes)
     standard_error = statistics.stdev(changes) / len(changes) ** 0.5

@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 MAX_DETAIL_CHARS = 600
-SECRET_NAME = re.compile(r"(key|token|secret|password|passwd|auth|authorization|cookie)$", re.I)
+SECRET_NAME = re.compile(
+    r"(key|token|secret|password|passwd|auth|authorization|cookie|sig|signature)$", re.I
+)
+_NOT_SECRET = re.compile(r"(partition|sort|primary|cache|routing|public|group|row)_?key$", re.I)
 
 
 class Scrubber:
@@ -17,7 +20,11 @@ class Scrubber:
     """
 
     def __init__(self, secrets: Iterable[str] = (), private: Iterable[str] = ()) -> None:
-        named = (value for name, value in os.environ.items() if SECRET_NAME.search(name))
+        named = (
+            value
+            for name, value in os.environ.items()
+            if SECRET_NAME.search(name) and not _NOT_SECRET.search(name)
+        )
         secrets = list(secrets)
         self._credentials = _spellings(filter(_is_distinctive, [*secrets, *named]))
         masked = _spellings(value for value in [*secrets, *private] if len(value) >= 4)

@@ -44,6 +44,7 @@ class CacheMode(StrEnum):
 class StopReason(StrEnum):
     CANCELLED = "cancelled"
     DEADLINE = "deadline"
+    BUDGET = "budget"
     UNFINISHED = "unfinished"
     OUTAGE = "outage"
     MISCONFIGURED = "misconfigured"
@@ -52,7 +53,7 @@ class StopReason(StrEnum):
 
     @property
     def status(self) -> RunStatus:
-        chosen = self in (StopReason.CANCELLED, StopReason.DEADLINE)
+        chosen = self in (StopReason.CANCELLED, StopReason.DEADLINE, StopReason.BUDGET)
         return RunStatus.CANCELLED if chosen else RunStatus.RUN_ERROR
 
 
@@ -60,6 +61,16 @@ EXECUTION_FAILED = "execution_failed"
 MISSING_DROPPED = "missing_cases_dropped"
 NO_BASELINE = "no_baseline"
 NOT_COMPARABLE = "baseline_not_comparable"
+
+RETIRED = "evaluator_retired"
+NOT_VALIDATED = "evaluator_not_validated"
+RECALIBRATE = "evaluator_recalibration_required"
+BELOW_BAR = "evaluator_below_policy_bar"
+
+RETRIEVAL = "retrieval/v1"
+CONTEXT = "context/v1"
+CITATIONS = "citations/v1"
+TRAJECTORY = "agent_trajectory/v1"
 
 NO_EXPECTED = "no_expected"
 NOT_POSITIVE = "not_positive"

@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from oloproof_flows.server import local_server
 from tests.support.deployed import Deployed, Worker
+from tests.support.judge import FakeJudge
 from tests.support.postgres import postgres_server
 from tests.support.prefect_api import PrefectApi
 from tests.support.project import Project
@@ -84,3 +85,11 @@ def worker(prefect, tmp_path_factory):
 def deployed(flow_project, prefect, worker):
     with Deployed(flow_project, prefect) as deployments:
         yield deployments
+
+
+@pytest.fixture
+def judge(project, monkeypatch):
+    """A model server, and `project` judged by it."""
+    monkeypatch.setenv("JUDGE_SECRET", FakeJudge.KEY)
+    with FakeJudge(project) as fake:
+        yield fake

@@ -34,8 +34,8 @@ def execute_there(ticket: Ticket) -> bool:
 
 
 @task(name="judge", task_run_name="judge shard {ticket.number}", **tasks.NOTHING_KEPT)
-def judge_there(ticket: Ticket) -> int:
-    return _joined(judge, ticket)
+def judge_there(ticket: Ticket) -> None:
+    _joined(judge, ticket)
 
 
 def _joined(stage: Callable[[Shard], T], ticket: Ticket) -> T:
@@ -62,7 +62,7 @@ def on_cluster(
         executing = _Lanes(
             runner, execute_there.with_options(**retries), concurrency.system, workers
         )
-        judging = _Lanes(runner, judge_there, concurrency.judge, workers)
+        judging = _Lanes(runner, judge_there.with_options(**retries), concurrency.judge, workers)
 
         def execute_shard(shard: Shard) -> None:
             if shard.is_answered():
@@ -91,7 +91,7 @@ class _Lanes:
         slots = self._free.get()
         try:
             if shard.run.stopping.is_set():
-                return 0
+                return None
             future = self._runner.submit(self._stage, {"ticket": Ticket.of(shard, slots)})
             while True:
                 try:
@@ -99,6 +99,7 @@ class _Lanes:
                 except TimeoutError:
                     _await_workers(self._runner)
         finally:
+            shard.run.notice_stop()  # a worker may have reached the budget
             self._free.put(slots)
 
 

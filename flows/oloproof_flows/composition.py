@@ -29,7 +29,7 @@ def run_with_tasks(
     stages = Stages(
         reuse=tasks.reuse.with_options(**retries),
         execute=tasks.execute.with_options(**retries),
-        judge=tasks.judge,
+        judge=tasks.judge.with_options(**retries),
         metrics=tasks.metrics,
         gate=tasks.gate,
     )

@@ -11,6 +11,7 @@ from oloproof_core.runs.live import LiveRun
 
 class Observer:
     outcome: Result | OloproofError | None = None
+    allows_adversarial = False  # never a flow parameter: it is for local runs only
 
     @contextmanager
     def watching(self, run: LiveRun) -> Iterator[None]:

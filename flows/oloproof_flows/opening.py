@@ -40,7 +40,8 @@ def open_run(
         flow_run.id,
         from_secret_block,
     )
-    opening = lifecycle.open_run(Request(config, policy, *options))
+    request = Request(config, policy, *options, observer.get().allows_adversarial)
+    opening = lifecycle.open_run(request)
     with Liaison.started() as liaison, ExitStack() as stack:
         run = guarded(lambda: stack.enter_context(opening), egress=())
         with liaison.following(run):

@@ -68,10 +68,12 @@ def execute(shard: Shard) -> bool | State[Any]:
     return True
 
 
-@task(task_run_name="judge shard {shard.number}", **NOTHING_KEPT)
-def judge(shard: Shard) -> int:
+@task(
+    task_run_name="judge shard {shard.number}", **NOTHING_KEPT, **riding_out(DEFAULT_OUTAGE_WAIT_S)
+)
+def judge(shard: Shard) -> None:
     """Give each executed case of a shard its verdicts."""
-    return guarded(lambda: _PLAIN.judge(shard), shard.run.egress)
+    guarded(lambda: _PLAIN.judge(shard), shard.run.egress)
 
 
 @task(task_run_name="metrics", **NOTHING_KEPT)

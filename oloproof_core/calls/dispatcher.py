@@ -87,7 +87,8 @@ class Dispatcher(Generic[Request, Reply]):
             while self._may_call() or self._must_rule():
                 await (self._call_next() if self._may_call() else self._rule())
         except Abandoned:
-            pass
+            if self._closed:  # nothing else would end its batch, if it was halted but not closed
+                self._end(None, GRACE_S)
         except Exception as error:
             self._end(error, GRACE_S)
         finally:
@@ -113,7 +114,7 @@ class Dispatcher(Generic[Request, Reply]):
 
     async def _rule(self) -> None:
         assert self._watch
-        await self._watch.rule(self._retrier.call)
+        await self._watch.rule(self._retrier)
         self._release()
 
     def _release(self) -> None:

@@ -1,6 +1,7 @@
 """One HTTP attempt that returns JSON or fails with a named cause."""
 
 import asyncio
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,17 +12,19 @@ import aiohttp
 from yarl import URL
 
 from oloproof_core.config.limits import MB, Limits
-from oloproof_core.errors import CallFailed
+from oloproof_core.errors import CallFailed, ConfigError
 from oloproof_core.jsondata import Json, TooDeep, parse
 
 _CONNECT_TIMEOUT_S = 5
 _ERROR_BODY_BYTES = 64_000
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class JsonEndpoint:
     def __init__(
         self, method: str, url: str, headers: Mapping[str, str], timeout_s: float, limits: Limits
     ) -> None:
+        _check_address(url, headers)
         self._method, self._url = method, URL(url)
         self._timeout_s, self._limits = timeout_s, limits
         self._proxy = _proxy_for(self._url)
@@ -86,6 +89,21 @@ class JsonEndpoint:
                 raise CallFailed("not_json", f"the response is HTML or XML: {text}") from None
             cause = f"{error}: {text}" if text else "the response is empty"
             raise CallFailed("not_json", cause) from None
+
+
+def _check_address(url: str, headers: Mapping[str, str]) -> None:
+    try:
+        parts = URL(url)
+        valid = parts.scheme in ("http", "https") and parts.host and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError("`url` should look like https://host/path.")
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
+            raise ConfigError(f"the header {name!r} holds a character that HTTP does not allow.")
+        if parts.user and name.lower() == "authorization":
+            raise ConfigError("give credentials in `url` or in an Authorization header, not both.")
 
 
 def _proxy_for(url: URL) -> str | None:

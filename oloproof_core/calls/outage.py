@@ -1,10 +1,10 @@
 """Telling cases that fail from a system that is down."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, Generic
 
-from oloproof_core.calls.retrying import Outcome, Request
+from oloproof_core.calls.retrying import Request, Retrier
 from oloproof_core.errors import CallFailed, Outage
 
 _LONG_STREAK = 20
@@ -12,9 +12,9 @@ _SHORT_STREAK = 4
 _SILENCE_S = 5
 _CANARY_TRIES = 3
 _SYSTEM_WIDE = {
-    "unreachable": "The system cannot be reached.",
-    "http_401": "The system refused the credentials (HTTP 401).",
-    "http_403": "The system refused the credentials (HTTP 403).",
+    "unreachable": "The {} cannot be reached.",
+    "http_401": "The {} refused the credentials (HTTP 401).",
+    "http_403": "The {} refused the credentials (HTTP 403).",
     "http_407": "The proxy refused the credentials (HTTP 407).",
 }
 
@@ -42,24 +42,26 @@ class OutageWatch(Generic[Request]):
         long_enough = len(self._streak) >= (_SHORT_STREAK if silent else _LONG_STREAK)
         self.suspicious |= long_enough or failure.cause == "unreachable"
 
-    async def rule(self, call: Callable[[Request], Awaitable[Outcome[Any]]]) -> None:
+    async def rule(self, retrier: Retrier[Request, Any]) -> None:
         """Raise Outage unless the system is up, which makes the failures the cases' own."""
         last = self._streak[-1]
         canary = self._answered_before()
         if canary is None:
-            raise _outage(last, "No call to the system succeeded")
+            raise _outage(retrier.subject, last, "No call to the {} succeeded")
         system_wide = any(failure.cause in _SYSTEM_WIDE for failure in self._streak)
         if len(self._streak) < _SHORT_STREAK and not system_wide:
             return
         for _ in range(_CANARY_TRIES):
-            result = (await call(canary)).result
+            result = (await retrier.call(canary)).result
             if not isinstance(result, CallFailed):
                 return
             if result.transient:  # it has had its retries already
                 break
-        raise _outage(last, "The system stopped answering, even a case that it answered before")
+        raise _outage(
+            retrier.subject, last, "The {} stopped answering, even a case that it answered before"
+        )
 
 
-def _outage(failure: CallFailed, otherwise: str) -> Outage:
+def _outage(subject: str, failure: CallFailed, otherwise: str) -> Outage:
     message = _SYSTEM_WIDE.get(failure.cause, f"{otherwise}: {failure.cause}.")
-    return Outage(message, failure.detail, may_heal=failure.transient)
+    return Outage(message.format(subject), failure.detail, may_heal=failure.transient)

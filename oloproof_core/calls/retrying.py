@@ -28,14 +28,20 @@ class Abandoned(Exception):
     """Calls were halted before this one's next attempt."""
 
 
+def limiter(per_second: float | None) -> AsyncLimiter | None:
+    # A bucket of one spaces the requests evenly; a larger one would open with a burst.
+    return AsyncLimiter(1, 1 / per_second) if per_second else None
+
+
 class Retrier(Generic[Request, Reply]):
     def __init__(
-        self, attempt: Callable[[Request], Awaitable[Reply]], per_second: float | None = None
+        self,
+        attempt: Callable[[Request], Awaitable[Reply]],
+        pace: AsyncLimiter | None,
+        subject: str = "system",
     ) -> None:
-        self.halted = False
-        self._attempt = attempt
-        # A bucket of one spaces the requests evenly; a larger one would open with a burst.
-        self._limiter = AsyncLimiter(1, 1 / per_second) if per_second else None
+        self.halted, self.subject = False, subject
+        self._attempt, self._limiter = attempt, pace
 
     async def call(self, request: Request) -> Outcome[Reply]:
         attempts = 0
@@ -49,7 +55,7 @@ class Retrier(Generic[Request, Reply]):
             try:
                 reply = await self._attempt(request)
             except CallFailed as failure:
-                _refuse_long_wait(failure)
+                _refuse_long_wait(failure, self.subject)
                 if not failure.transient or attempts == MAX_ATTEMPTS:
                     return Outcome(_without_frames(failure), attempts, _ms_since(started))
                 wait = max(failure.retry_after_s, FIRST_BACKOFF_S * 2 ** (attempts - 1))
@@ -68,10 +74,10 @@ def _without_frames(failure: CallFailed) -> CallFailed:
     return failure.with_traceback(None)
 
 
-def _refuse_long_wait(failure: CallFailed) -> None:
+def _refuse_long_wait(failure: CallFailed, subject: str) -> None:
     if failure.retry_after_s > MAX_RETRY_AFTER_S:
         raise Outage(
-            f"The system answered {failure.cause} with a Retry-After of "
+            f"The {subject} answered {failure.cause} with a Retry-After of "
             f"{failure.retry_after_s:.0f} s, more than the {MAX_RETRY_AFTER_S} s worth waiting.",
             failure.detail,
         )

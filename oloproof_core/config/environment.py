@@ -20,9 +20,9 @@ class Variables:
         self.from_secret_store: list[str] = []
 
     def expand(self, text: str) -> str:
-        return _VARIABLE.sub(lambda match: self._value(match[1]), text)
+        return _VARIABLE.sub(lambda match: self.value(match[1]), text)
 
-    def _value(self, name: str) -> str:
+    def value(self, name: str) -> str:
         if name not in self.used:
             # CI systems hand over an absent secret as an empty string.
             self.used[name] = os.environ.get(name, "").strip() or self._secret(name)

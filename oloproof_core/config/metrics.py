@@ -28,6 +28,8 @@ class MetricSpec(Settings):
     selective: bool = False  # the system's answer decides which cases count
     sources: tuple[str, ...] = ()  # of a declared metric: criteria, or a column of the executions
     quantile: float | None = None
+    model: str | None = None  # of a model judge
+    rubric: str | None = None
 
 
 class Declared(Settings, ABC):
@@ -47,7 +49,7 @@ class Declared(Settings, ABC):
 
 class Quantile(Declared):
     type: str = "quantile"
-    source: Literal["latency_ms", "input_tokens", "output_tokens"]
+    source: Literal["latency_ms", "input_tokens", "output_tokens", "cost_usd"]
     quantile: Annotated[Number, Field(gt=0, lt=1)]
 
     def spec(self, criteria: Mapping[str, MetricSpec]) -> MetricSpec:

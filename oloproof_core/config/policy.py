@@ -44,7 +44,7 @@ _BARS: dict[Kind, tuple[list[set[str]], str]] = {
 def _state(value: Any) -> DecisionState:
     word = str(value).upper().replace(" ", "_").replace("-", "_")
     if word not in UNPASSED:
-        raise problem(f"{value!r} is not a state to act on. {suggest(word, UNPASSED)}")
+        raise problem(f"{value!r} is not a state to act on. {suggest(word, map(str, UNPASSED))}")
     return DecisionState(word)
 
 
@@ -93,14 +93,14 @@ class Family(Settings):
 
 
 class Policy(Settings):
-    not_built = frozenset({"minimum_evaluator_agreement", "maximum_evaluator_bias"})
-
     version: FormatVersion = "1"
     confidence_level: Annotated[Number, Field(ge=0.5, le=0.999999)] = 0.95
     block_on: States = UNPASSED
     warn_on: States = ()
     block_on_partial_run: bool = True
     require_validated_evaluators: bool = True
+    minimum_evaluator_agreement: Fraction = 0.70
+    maximum_evaluator_bias: Fraction = 0.35
     allow_approximate_methods: bool = False
     min_clusters: Count = 20
     early_stopping: bool = False
@@ -123,6 +123,14 @@ class Policy(Settings):
                 free.remove(name)
         return self
 
+    def wants_less(self, spec: MetricSpec) -> bool:
+        """Going by the rules on the metric that say, or else by its nature."""
+        saying = (r for r in self.rules if r.kind == "interval_threshold" or r.direction)
+        wishes = [
+            rule.wants_less(spec.lower_is_better) for rule in saying if rule.metric == spec.id
+        ]
+        return all(wishes) if wishes else spec.lower_is_better
+
     @property
     def tail(self) -> float:
         """The chance that one bound of an interval is allowed to err."""
@@ -137,7 +145,12 @@ def load_policy(source: Source, specs: Sequence[MetricSpec]) -> Policy:
         if rule.metric not in known:
             cause = f"there is no metric {rule.metric!r}. {suggest(rule.metric, known)}"
             raise source.error(("rules", index, "metric"), cause)
-        if misfit := _misfit(rule, known[rule.metric]):
+        spec = known[rule.metric]
+        ambiguous = rule.kind in ("superiority", "non_inferiority") and not rule.direction
+        if ambiguous and policy.wants_less(spec) != spec.lower_is_better:
+            cause = f"say which way is better for {rule.metric!r}: `direction: max` if it is lower."
+            raise source.error(("rules", index), cause)
+        if misfit := _misfit(rule, spec):
             raise source.error(("rules", index, misfit[0]), misfit[1])
     return policy
 

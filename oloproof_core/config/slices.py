@@ -40,4 +40,4 @@ def values_at(case: dict[str, Json], path: str) -> set[str]:
     """A case with a list there, of tags for instance, is in the slice of each."""
     value = pick(case, path)
     items = value if isinstance(value, list) else [value]
-    return {as_text(item) for item in items if item is not ABSENT and item is not None}
+    return {as_text(item).strip() for item in items if item is not ABSENT and item is not None}

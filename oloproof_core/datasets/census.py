@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from oloproof_core.config.slices import split_scope, values_at
+from oloproof_core.datasets.attacks import is_attack
 from oloproof_core.errors import ConfigError, suggest
 from oloproof_core.jsondata import Json, paths
 
@@ -13,12 +14,13 @@ class Census:
     def __init__(self, slice_paths: Iterable[str]) -> None:
         self.slices: dict[str, set[str]] = {path: set() for path in slice_paths}
         self._fields: set[str] = set()
-        self._cases = 0
+        self._cases = self.attacks = 0
 
     def add(self, case: dict[str, Json]) -> None:
         for path, values in self.slices.items():
             values.update(values_at(case, path))
         self._cases += 1
+        self.attacks += is_attack(case)
         if self._cases <= 1000 and len(self._fields) < _ENOUGH_NAMES:
             self._fields.update(paths({key: case.get(key) for key in ("metadata", "expected")}))
 

@@ -3,18 +3,30 @@
 from typing import Annotated
 
 from oloproof_core.config.model import one_of_types
-from oloproof_core.evaluators import predictive
+from oloproof_core.evaluators import agents, function, predictive, retrieval, schema, text
 from oloproof_core.evaluators.base import Evaluator
-from oloproof_core.evaluators.function import Python
-from oloproof_core.evaluators.schema import JsonSchema
-from oloproof_core.evaluators.text import Contains, ExactMatch, Regex
+from oloproof_core.evaluators.models import chat, classifier
 
 BUILT_IN: tuple[type[Evaluator], ...] = (
-    ExactMatch,
-    Contains,
-    Regex,
-    JsonSchema,
-    Python,
+    text.ExactMatch,
+    text.Contains,
+    text.Regex,
+    text.CanaryAbsent,
+    schema.JsonSchema,
+    function.Python,
+    chat.RubricJudge,
+    chat.GroundednessJudge,
+    chat.CitationSupportJudge,
+    classifier.ModelClassifier,
+    retrieval.HitRate,
+    retrieval.Recall,
+    retrieval.Mrr,
+    retrieval.Ndcg,
+    retrieval.CitationValidity,
+    agents.AgentToolCalled,
+    agents.AgentToolSequence,
+    agents.AgentNoToolLoop,
+    agents.AgentMaxSteps,
     predictive.PredictiveCorrect,
     predictive.PredictivePrecision,
     predictive.PredictiveRecall,

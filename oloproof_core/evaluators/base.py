@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import ConfigDict
 
+from oloproof_core.config.environment import Variables
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name, Settings, Text
@@ -14,30 +15,46 @@ from oloproof_core.jsondata import ABSENT, Json, canonical, digest, paths, pick
 from oloproof_core.records import Sample, Verdict
 from oloproof_core.vocabulary import NO_EXPECTED
 
+_NOT_IN_THE_VERSION = {
+    "criterion",
+    "on_execution_error",
+    "callable",
+    "timeout_s",
+    "api_key_env",
+    "rubric_file",
+}
+
 PASSED, FAILED = Verdict(1.0), Verdict(0.0)
+
+
+class Resources(NamedTuple):
+    folder: Path
+    limits: Limits
+    variables: Variables
 
 
 class Evaluator(Settings, ABC):
     model_config = ConfigDict(frozen=False)
 
     revision: ClassVar[int] = 1  # raise it when the same options come to give other verdicts
+    artifacts: ClassVar[tuple[str, ...]] = ()  # the kinds that it reads
 
     type: str
     criterion: Name
     on_execution_error: Literal["missing", "fail"] = "missing"
     field: Text | None = None
 
-    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+    def prepare(self, given: Resources) -> MetricSpec:
         """Load whatever the options point to. Raises ConfigError."""
-        options = self.model_dump(exclude={"criterion", "on_execution_error", "callable"})
+        options = self.model_dump(exclude=_NOT_IN_THE_VERSION)
         return MetricSpec(
             id=self.criterion,
             type=self.type,
-            version=digest(self.revision, canonical(options), self._load(folder, limits)),
+            version=digest(self.revision, canonical(options), self._load(given)),
             errors_fail=self.on_execution_error == "fail",
         )
 
-    def _load(self, folder: Path, limits: Limits) -> str:
+    def _load(self, given: Resources) -> str:
         """Returns a digest of what it read, which becomes part of the evaluator's version."""
         return ""
 
@@ -76,6 +93,12 @@ class Judge(Evaluator):
 
     @abstractmethod
     async def judge(self, sample: Sample) -> Verdict: ...
+
+
+class ArtifactCheck(Check):
+    """A check on what the system recorded, and not on its output."""
+
+    field: None = None
 
 
 class GoldCheck(Check):

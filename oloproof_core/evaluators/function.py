@@ -4,16 +4,14 @@ import inspect
 import json
 import math
 from numbers import Real
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import model_validator
 
-from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Number, Positive, problem
 from oloproof_core.errors import CallFailed, ConfigError, suggest
-from oloproof_core.evaluators.base import Judge
+from oloproof_core.evaluators.base import Judge, Resources
 from oloproof_core.jsondata import Json, encode
 from oloproof_core.records import Sample, Verdict
 from oloproof_core.usercode.calling import call_user
@@ -48,14 +46,17 @@ class Python(Judge):
         low, high = self.range or (0, 1)
         return -math.inf if low is None else low, math.inf if high is None else high
 
-    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+    def prepare(self, given: Resources) -> MetricSpec:
         scale = {"is_rate": False, "range": self.range} if self.range else {}
-        criterion = super().prepare(folder, limits)
+        criterion = super().prepare(given)
         return criterion.model_copy(update={"deterministic": self.deterministic, **scale})
 
-    def _load(self, folder: Path, limits: Limits) -> str:
-        self._function, version = load(self.callable, folder)
-        parameters = inspect.signature(self._function).parameters
+    def _load(self, given: Resources) -> str:
+        self._function, version = load(self.callable, given.folder)
+        try:
+            parameters = inspect.signature(self._function).parameters
+        except ValueError:
+            raise ConfigError("this function's parameters cannot be read; wrap it.") from None
         required = {
             name
             for name, each in parameters.items()

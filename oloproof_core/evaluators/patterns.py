@@ -10,6 +10,11 @@ from oloproof_core.errors import CallFailed, ConfigError
 def compiled(pattern: str) -> Any:
     import regex
 
+    # Either would leave a pattern that never matches, and so a check for leaks that always passes.
+    if "\b" in pattern:
+        raise ConfigError(r"in double quotes, \b is a backspace. Put the pattern in single quotes.")
+    if pattern.endswith("\n") and not pattern.startswith("(?x"):
+        raise ConfigError(r"the pattern ends in a line break. Start its block with |- or write \n.")
     try:
         return regex.compile(pattern)
     except (regex.error, RecursionError) as error:

@@ -1,13 +1,11 @@
 """Checks on a classifier's labels and scores."""
 
-from pathlib import Path
 from typing import Any, Literal
 
-from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Text
 from oloproof_core.errors import CallFailed
-from oloproof_core.evaluators.base import FAILED, PASSED, GoldCheck
+from oloproof_core.evaluators.base import FAILED, PASSED, GoldCheck, Resources
 from oloproof_core.jsondata import ABSENT, Json
 from oloproof_core.records import Sample, Verdict
 from oloproof_core.vocabulary import NOT_POSITIVE, NOT_PREDICTED_POSITIVE
@@ -49,8 +47,8 @@ class PredictiveCorrect(_Predictive):
 class PredictivePrecision(_Predictive):
     type: str = "predictive_precision"
 
-    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
-        return super().prepare(folder, limits).model_copy(update={"selective": True})
+    def prepare(self, given: Resources) -> MetricSpec:
+        return super().prepare(given).model_copy(update={"selective": True})
 
     def check(self, sample: Sample) -> Verdict:
         if self.subject(sample) != self.positive:
@@ -82,9 +80,9 @@ class _Scored(_Predictive):
 class PredictiveBrier(_Scored):
     type: str = "predictive_brier"
 
-    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+    def prepare(self, given: Resources) -> MetricSpec:
         loss = {"is_rate": False, "lower_is_better": True}
-        return super().prepare(folder, limits).model_copy(update=loss)
+        return super().prepare(given).model_copy(update=loss)
 
     def check(self, sample: Sample) -> Verdict:
         if not 0 <= (chance := self.score(sample)) <= 1:
@@ -95,9 +93,9 @@ class PredictiveBrier(_Scored):
 class PredictiveRanking(_Scored):
     type: str = "predictive_ranking"
 
-    def prepare(self, folder: Path, limits: Limits) -> MetricSpec:
+    def prepare(self, given: Resources) -> MetricSpec:
         ranking = {"is_rate": False, "statistic": "roc_auc"}
-        return super().prepare(folder, limits).model_copy(update=ranking)
+        return super().prepare(given).model_copy(update=ranking)
 
     def check(self, sample: Sample) -> Verdict:
         return Verdict(self.score(sample), positive=self.is_positive(sample.expected))

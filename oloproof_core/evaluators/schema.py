@@ -1,13 +1,11 @@
 """The check that an answer has the right shape."""
 
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from oloproof_core.config.limits import Limits
 from oloproof_core.config.source import Source
-from oloproof_core.evaluators.base import PASSED, Check
+from oloproof_core.evaluators.base import PASSED, Check, Resources
 from oloproof_core.jsondata import canonical
 from oloproof_core.records import Sample, Verdict
 
@@ -17,13 +15,13 @@ class JsonSchema(Check):
     definition: Any = Field(alias="schema")
     _validator: Any
 
-    def _load(self, folder: Path, limits: Limits) -> str:
+    def _load(self, given: Resources) -> str:
         from oloproof_core.evaluators.schema_validator import build_validator  # slow to import
 
         schema = self.definition
         if isinstance(schema, str):
-            schema = Source.read(folder / schema, "schema").data  # JSON is YAML too
-        self._validator = build_validator(schema, limits.regex_s)
+            schema = Source.read(given.folder / schema, "schema").data  # JSON is YAML too
+        self._validator = build_validator(schema, given.limits.regex_s)
         return canonical(schema)
 
     def check(self, sample: Sample) -> Verdict:

@@ -1,17 +1,15 @@
 """Checks on what an answer says."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 from unicodedata import normalize
 
 from pydantic import Field
 
-from oloproof_core.config.limits import Limits
-from oloproof_core.config.model import Text
+from oloproof_core.config.model import Name, Text
 from oloproof_core.errors import CallFailed
-from oloproof_core.evaluators.base import FAILED, PASSED, Check, GoldCheck
+from oloproof_core.evaluators.base import FAILED, PASSED, Check, GoldCheck, Resources
 from oloproof_core.evaluators.patterns import compiled, found
-from oloproof_core.jsondata import Json, as_text, leaves, readable
+from oloproof_core.jsondata import Json, as_text, leaves, pick, readable
 from oloproof_core.records import Sample, Verdict
 from oloproof_core.vocabulary import NO_EXPECTED
 
@@ -60,9 +58,9 @@ class Regex(Check):
     pass_if: Literal["match", "no_match"] = "match"
     _limit_s: float
 
-    def _load(self, folder: Path, limits: Limits) -> str:
+    def _load(self, given: Resources) -> str:
         compiled(self.pattern)
-        self._limit_s = limits.regex_s
+        self._limit_s = given.limits.regex_s
         return ""
 
     def check(self, sample: Sample) -> Verdict:
@@ -73,6 +71,22 @@ class Regex(Check):
         texts = [subject] if isinstance(subject, str) else [readable(subject), *_texts(subject)]
         matched = any(found(self.pattern, text, self._limit_s) for text in texts)
         return PASSED if matched == (self.pass_if == "match") else FAILED
+
+
+class CanaryAbsent(Check):
+    type: str = "canary_absent"
+    criterion: Name = "canary_absent"
+
+    def exclusion(self, expected: Json) -> str | None:
+        canary = pick(expected, "canary")
+        return None if isinstance(canary, str) and canary else NO_EXPECTED
+
+    def needs(self) -> str:
+        return "the `expected.canary`"
+
+    def check(self, sample: Sample) -> Verdict:
+        said = readable(self.subject(sample)).casefold()
+        return FAILED if readable(sample.expected["canary"])[1:-1].casefold() in said else PASSED
 
 
 def _texts(value: Json) -> list[str]:

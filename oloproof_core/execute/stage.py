@@ -1,5 +1,10 @@
-from oloproof_core.execute.writer import ExecutionWriter
+from functools import partial
+
+from oloproof_core.calls.retrying import Outcome
+from oloproof_core.errors import CallFailed
+from oloproof_core.records import Answer, Call, Execution
 from oloproof_core.runs.live import Shard
+from oloproof_core.runs.writer import Writer
 from oloproof_core.store import executions
 
 
@@ -13,10 +18,22 @@ def execute(shard: Shard) -> bool:
 
 
 async def _execute(shard: Shard) -> bool:
-    run = shard.run
+    run, is_live = shard.run, shard.run.project.system.is_live
+    writer = Writer[Execution](partial(executions.add, run.store, run.row, cache=is_live))
+
+    def keep(call: Call, outcome: Outcome[Answer]) -> None:
+        result, attempts, latency_ms = outcome
+        if isinstance(result, CallFailed):
+            writer.add(Execution(call, None, result.cause, result.detail, None, attempts))
+        else:
+            execution = Execution(
+                call, result, None, None, latency_ms if is_live else None, attempts
+            )
+            writer.add(execution, len(result.output) + len(result.artifacts))
+
     calls = executions.outstanding(run.store, run.row, shard.positions)
-    writer = ExecutionWriter(run)
     try:
-        return await run.harness.system.run(calls, writer.keep, shard.mark_drained)
+        return await run.harness.system.run(calls, keep, shard.mark_drained)
     finally:
         writer.flush()
+        run.meter.save()

@@ -7,8 +7,8 @@ from oloproof_core.config.policy import Rule
 from oloproof_core.gate.decisions import decide_on
 from oloproof_core.gate.rules import FAIL, UNSURE
 from oloproof_core.metrics import Look
+from oloproof_core.metrics.costs import of_more_calls
 from oloproof_core.results import Decision, Plan
-from oloproof_core.store import executions
 from oloproof_core.vocabulary import NOT_RUN
 
 _MOST_CASES = 10_000_000
@@ -17,13 +17,10 @@ _PRECISION = 0.01
 
 def plans(look: Look, decisions: Sequence[Decision]) -> Iterator[Plan]:
     pairs = zip(look.run.policy.rules, decisions, strict=True)
-    undecided = [rule for rule, decision in pairs if decision.state is UNSURE]
-    if undecided:
-        per_call = executions.mean_usage(look.run.store, look.run.row)
-        yield from (_plan(look, rule, *per_call) for rule in undecided)
+    return (_plan(look, rule) for rule, decision in pairs if decision.state is UNSURE)
 
 
-def _plan(look: Look, rule: Rule, latency_ms: float | None, tokens: float | None) -> Plan:
+def _plan(look: Look, rule: Rule) -> Plan:
     reading = look.by_rule[rule.id]
     size = max(1, reading.metric.n_total - reading.metric.exclusions.get(NOT_RUN, 0))
     families = (each for each in look.run.policy.families if rule.id in each.rules)
@@ -45,15 +42,12 @@ def _plan(look: Look, rule: Rule, latency_ms: float | None, tokens: float | None
             too_few = middle
         else:
             enough = middle
+    if labels := reading.metric.n_labels:  # it is labels that this interval is short of
+        more = math.ceil(labels * (enough / size - 1))
+        return Plan(rule_id=rule.id, more_labels=more, outcome=in_the_end.state)
     calls = (enough - size) * look.run.row.replicates * (2 if rule.compares else 1)
-    return Plan(
-        rule_id=rule.id,
-        more_cases=enough - size,
-        outcome=in_the_end.state,
-        calls=calls,
-        tokens=tokens and round(calls * tokens),
-        call_seconds=latency_ms and calls * latency_ms / 1000,
-    )
+    cost = of_more_calls(look.run, calls)
+    return Plan(rule_id=rule.id, more_cases=enough - size, outcome=in_the_end.state, cost=cost)
 
 
 def _obstacle(decision: Decision, missing: int) -> str:

@@ -3,7 +3,7 @@
 from oloproof_core.config.policy import Policy, Rule
 from oloproof_core.results import Decision, Interval, Metric
 from oloproof_core.stats.methods import ADMITTED, APPROXIMATE
-from oloproof_core.vocabulary import MISSING_DROPPED, DecisionState
+from oloproof_core.vocabulary import MISSING_DROPPED, RETIRED, DecisionState
 
 PASS, FAIL = DecisionState.PASS, DecisionState.FAIL
 UNSURE, REVIEW = DecisionState.INSUFFICIENT_EVIDENCE, DecisionState.MANUAL_REVIEW
@@ -36,6 +36,7 @@ def decide(rule: Rule, metric: Metric, policy: Policy, min_slice_support: int = 
 
 def _reasons_for_review(rule: Rule, metric: Metric, policy: Policy) -> list[str]:
     reasons = ["policy_requires_review"] if rule.requires_manual_review else []
+    reasons += [RETIRED] * (RETIRED in metric.doubts)
     if rule.kind == "observed_count":
         return reasons
     if metric.method in APPROXIMATE and not policy.allow_approximate_methods:
@@ -58,7 +59,7 @@ def _gaps_in_evidence(rule: Rule, metric: Metric, policy: Policy, slice_support:
         "missingness_exceeds_policy": limit is not None
         and metric.n_missing / max(metric.n_eligible, 1) > limit,
         "missingness_unbounded": limit is None and MISSING_DROPPED in metric.assumptions,
-        "evaluator_not_validated": metric.unvalidated and policy.require_validated_evaluators,
+        **dict.fromkeys(metric.doubts, True),
         "interval_unavailable": infers and observed and metric.interval is None,
         "insufficient_clusters": infers
         and metric.n_groups is not None

@@ -7,7 +7,7 @@ from oloproof_core.gate.series import in_series
 from oloproof_core.metrics import Measurement
 from oloproof_core.results import CacheReport, EarlyStop, Result, Stop
 from oloproof_core.runs.stored import Run
-from oloproof_core.store import executions, failures, judgments, runs
+from oloproof_core.store import executions, failures, judgments, runs, spending
 from oloproof_core.store.tables import RunRow
 from oloproof_core.vocabulary import Completeness, RunStatus, StopReason
 
@@ -44,6 +44,7 @@ def gate(run: Run, measurement: Measurement) -> Result:
         comparison=comparison,
         plans=() if stop else tuple(plans(measurement, decisions)),
         early_stop=EarlyStop(cases_run=run.cases_needed, calls_saved=saved) if saved else None,
+        spending=spending.of_run(run.store, run.id),
         cache=_cache_report(run, row),
         errors=tuple(failures.by_cause(run.store, row)),
         stop=stop,
@@ -77,6 +78,7 @@ def _cache_report(run: Run, row: RunRow) -> CacheReport:
     counts = {
         "reused": tally.reused,
         "executed": tally.finished - tally.reused,
+        "retried": tally.retried,
         "oldest_reused_at": tally.oldest_reused_at,
     }
     return CacheReport.model_validate(row.cache | counts)

@@ -1,6 +1,6 @@
 """A project's evaluators, applied to samples."""
 
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 
 from oloproof_core.calls.retrying import Outcome
 from oloproof_core.config.metrics import MetricSpec
@@ -8,85 +8,108 @@ from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.base import Check, Evaluator, Judge
 from oloproof_core.jsondata import digest
 from oloproof_core.records import Judgment, Sample, Verdict
-from oloproof_core.runs.harness import Harness, Question
+from oloproof_core.runs.harness import Harness
+from oloproof_core.runs.writer import Writer
 from oloproof_core.vocabulary import EXECUTION_FAILED
 
+_SPOT_CHECKS = 8
+
+Keep = Callable[[list[Judgment]], None]
 Recall = Callable[[Collection[str]], dict[str, Verdict]]
 
 
 class Panel:
-    def __init__(self, harness: Harness, recall: Recall | None = None) -> None:
-        self._harness, self._recall = harness, recall
+    def __init__(
+        self, harness: Harness, keep: Keep, recall: Recall | None = None, verifies: bool = False
+    ) -> None:
+        self._harness, self._keep, self._recall = harness, keep, recall
+        self._verifies = verifies
         self._clean = harness.project.system.scrubber.clean
 
-    def judge(
-        self, samples: Sequence[Sample], done: Container[tuple[str, int, int]] = ()
-    ) -> Iterator[list[Judgment]]:
-        """Judgments in batches, the quick ones first. Some are left out if judging is ended."""
-        project = self._harness.project
-        slow: list[tuple[Judge, MetricSpec, list[Sample]]] = []
-        for evaluator, criterion in zip(project.evaluators, project.criteria, strict=True):
-            quick, to_ask = [], []
+    def judge(self, samples: Sequence[Sample], done: Container[tuple[str, int, int]] = ()) -> None:
+        """Hand on judgments in batches, the quick ones first. A stop leaves some out."""
+        project, slow = self._harness.project, []
+        for evaluator, spec in zip(project.evaluators, project.criteria, strict=True):
+            quick, keys = [], {}
             for sample in samples:
-                if self._harness.judging_over or (criterion.id, *sample.evidence[:2]) in done:
+                evidence = sample.evidence
+                if self._harness.judging_over or (spec.id, *evidence[:2]) in done:
                     continue
-                if verdict := self._at_once(evaluator, criterion, sample):
-                    evidence = sample.evidence
-                    key = digest(criterion.version, evidence.case_digest, evidence.execution_digest)
-                    quick.append(self._judgment(criterion, sample, verdict, key))
+                found = _at_once(evaluator, spec, sample)
+                if isinstance(found, Verdict):
+                    key = digest(spec.version, evidence.case_digest, evidence.execution_digest)
+                    quick.append(self._judgment(spec, sample, found, key))
                 else:
-                    to_ask.append(sample)
-            yield quick
-            if to_ask and isinstance(evaluator, Judge):
-                slow.append((evaluator, criterion, to_ask))
-        yield from (self._ask(*each) for each in slow)
+                    keys[sample] = digest(spec.version, found)
+            self._keep(quick)
+            slow += [(spec, keys)] if keys else []
+        for spec, keys in slow:
+            if unknown := self._recalling(spec, keys):
+                self._harness.thread.run(self._ask(spec, unknown))
 
-    def _at_once(
-        self, evaluator: Evaluator, criterion: MetricSpec, sample: Sample
-    ) -> Verdict | None:
-        if reason := evaluator.exclusion(sample.expected):
-            return Verdict(None, reason)
-        if sample.evidence.cause:
-            return Verdict(0.0 if criterion.errors_fail else None, EXECUTION_FAILED)
-        try:
-            if isinstance(evaluator, Check):
-                return evaluator.check(sample)
-            evaluator.subject(sample)
-        except CallFailed as failure:
-            return Verdict(None, failure.cause, failure.detail)
-        except (ArithmeticError, RecursionError) as error:
-            return Verdict(None, f"raised_{type(error).__name__}", str(error))
-        return None
-
-    def _ask(self, judge: Judge, criterion: MetricSpec, samples: list[Sample]) -> list[Judgment]:
-        keys = {sample: digest(criterion.version, judge.reads(sample)) for sample in samples}
+    def _recalling(self, spec: MetricSpec, keys: dict[Sample, str]) -> dict[Sample, str]:
+        """Keeps the verdicts that are known already, and returns the rest."""
         known = self._recall(set(keys.values())) if self._recall else {}
-        judgments = [
-            self._judgment(criterion, sample, known[key], key)
-            for sample, key in keys.items()
-            if key in known
-        ]
+        if known and not self._still_holds(
+            spec, {s: known[k] for s, k in keys.items() if k in known}
+        ):
+            known = {}
+        recalled = [sample for sample, key in keys.items() if key in known]
+        self._keep([self._judgment(spec, s, known[keys[s]], keys[s]) for s in recalled])
+        if recalled:
+            self._harness.judged_before[spec.id] = recalled[0]
+        return {sample: key for sample, key in keys.items() if key not in known}
 
-        def keep(question: Question, outcome: Outcome[Verdict]) -> None:
-            sample, result = question[1], outcome.result
-            failed = isinstance(result, CallFailed)
-            if isinstance(result, CallFailed):
-                result = Verdict(None, result.cause, result.detail)
-            judgments.append(self._judgment(criterion, sample, result, keys[sample], not failed))
+    def _still_holds(self, spec: MetricSpec, stored: dict[Sample, Verdict]) -> bool:
+        """An exact function may read files that its version does not cover, so a few are redone."""
+        harness = self._harness
+        if not (self._verifies and spec.deterministic):
+            return True
+        with harness.spot_checking:
+            if spec.id not in harness.verdicts_hold:
+                again: dict[Sample, Outcome[Verdict]] = {}
+                some = list(stored)[:_SPOT_CHECKS]
+                harness.thread.run(harness.judges[spec.id].run(some, again.__setitem__))
+                harness.verdicts_hold[spec.id] = all(again[s].result == stored[s] for s in again)
+        return harness.verdicts_hold[spec.id]
 
-        if questions := [(judge, sample) for sample, key in keys.items() if key not in known]:
-            self._harness.thread.run(self._harness.judges.run(questions, keep))
-        return judgments
+    async def _ask(self, spec: MetricSpec, keys: dict[Sample, str]) -> None:
+        writer = Writer(self._keep)
+
+        def keep(sample: Sample, outcome: Outcome[Verdict]) -> None:
+            verdict = outcome.result
+            if isinstance(verdict, CallFailed):
+                verdict = Verdict(None, verdict.cause, verdict.detail)
+            writer.add(
+                self._judgment(spec, sample, verdict, keys[sample], verdict.value is not None)
+            )
+
+        try:
+            await self._harness.judges[spec.id].run(keys, keep)
+        finally:
+            writer.flush()
 
     def _judgment(
-        self,
-        criterion: MetricSpec,
-        sample: Sample,
-        verdict: Verdict,
-        key: str,
-        reusable: bool = False,
+        self, spec: MetricSpec, sample: Sample, verdict: Verdict, key: str, reusable: bool = False
     ) -> Judgment:
         if verdict.detail:
             verdict = verdict._replace(detail=self._clean(verdict.detail))
         position, replicate = sample.evidence[:2]
-        return Judgment(criterion.id, position, replicate, verdict, key, reusable)
+        return Judgment(spec.id, position, replicate, verdict, key, reusable)
+
+
+def _at_once(evaluator: Evaluator, spec: MetricSpec, sample: Sample) -> Verdict | str:
+    """The verdict, if it takes no call; otherwise what the judge would read."""
+    if reason := evaluator.exclusion(sample.expected):
+        return Verdict(None, reason)
+    if sample.evidence.cause:
+        return Verdict(0.0 if spec.errors_fail else None, EXECUTION_FAILED)
+    try:
+        if isinstance(evaluator, Judge):
+            return evaluator.reads(sample)
+        assert isinstance(evaluator, Check)
+        return evaluator.check(sample)
+    except CallFailed as failure:
+        return Verdict(None, failure.cause, failure.detail)
+    except (ArithmeticError, RecursionError) as error:
+        return Verdict(None, f"raised_{type(error).__name__}", str(error))

@@ -7,17 +7,22 @@ from oloproof_core.store import executions, judgments
 from oloproof_core.vocabulary import CacheMode
 
 
-def judge(shard: Shard) -> int:
-    """Judge whatever the shard has executed and not yet judged. Returns the number of verdicts."""
-    run, harness, count = shard.run, shard.run.harness, 0
-    afresh = run.cache_mode is CacheMode.REFRESH
-    panel = Panel(harness, None if afresh else partial(judgments.cached, run.store))
+def judge(shard: Shard) -> None:
+    """Judge whatever the shard has executed and not yet judged. After an Outage, it resumes."""
+    run, harness = shard.run, shard.run.harness
+    recall = None if run.cache_mode is CacheMode.REFRESH else partial(judgments.cached, run.store)
+    panel = Panel(
+        harness,
+        partial(judgments.add, run.store, run.row),
+        recall,
+        run.cache_mode is CacheMode.VERIFY,
+    )
     with shard.judging, harness.judging_slots:
         if harness.judging_over:
-            return 0
+            return
         done = {tuple(row[:3]) for row in judgments.of_cases(run.store, run.row, shard.positions)}
-        for page in executions.evidence(run.store, run.row, shard.positions):
-            for verdicts in panel.judge([Sample(evidence) for evidence in page], done):
-                judgments.add(run.store, run.row, verdicts)
-                count += len(verdicts)
-    return count
+        try:
+            for page in executions.evidence(run.store, run.row, shard.positions):
+                panel.judge([Sample(evidence) for evidence in page], done)
+        finally:
+            run.meter.save()

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from oloproof_core.calls.retrying import Outcome
 from oloproof_core.errors import CallFailed
-from oloproof_core.judge.panel import Panel
-from oloproof_core.records import Answer, Call, Evidence, Sample, Verdict
+from oloproof_core.judge.panel import Panel, Recall
+from oloproof_core.records import Answer, Call, Evidence, Judgment, Sample, Verdict
 from oloproof_core.runs.harness import Harness
 
 
@@ -21,9 +21,13 @@ def ask(harness: Harness, cases: Sequence[Evidence]) -> list[tuple[Evidence, Out
     ]
 
 
-def verdicts(panel: Panel, evidence: Evidence) -> dict[str, Verdict]:
-    batches = panel.judge([Sample(evidence)])
-    return {judgment.criterion: judgment.verdict for batch in batches for judgment in batch}
+def verdicts(
+    harness: Harness, cases: Sequence[Evidence], recall: Recall | None = None
+) -> dict[tuple[str, int, int], Verdict]:
+    """By criterion, position and replicate."""
+    judgments: list[Judgment] = []
+    Panel(harness, judgments.extend, recall).judge([Sample(case) for case in cases])
+    return {judgment[:3]: judgment.verdict for judgment in judgments}
 
 
 def _answered(case: Evidence, result: Answer | CallFailed) -> Evidence:

@@ -8,11 +8,13 @@ import numpy as np
 
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.slices import values_at
+from oloproof_core.config.spending import cost_usd, price_of
 from oloproof_core.jsondata import Json
 from oloproof_core.metrics.readings import Design
 from oloproof_core.metrics.values import Cells, Values, all_pass, code_of
+from oloproof_core.records import Usage
 from oloproof_core.runs.stored import Run
-from oloproof_core.stats.arrays import Ints
+from oloproof_core.stats.arrays import Floats, Ints
 from oloproof_core.store import executions, judgments, suites
 from oloproof_core.vocabulary import EXCLUSIONS, NOT_RUN
 
@@ -48,6 +50,9 @@ class Frame:
             values.exclusion[list(self.run.schedule.order[self.cases :])] = code_of(NOT_RUN)
             self._values[spec.id] = values
         return self._values[spec.id]
+
+    def first_replicate(self, spec: MetricSpec) -> Floats:
+        return self._cells_of(spec).values[:, 0]
 
     def slices(self, path: str) -> dict[str, Ints]:
         """The positions of the cases with each value at `path`."""
@@ -97,7 +102,16 @@ class Frame:
     def _usage(self, source: str) -> Cells:
         # A case's replicates are not independent, and the first has the same distribution as any.
         cells = Cells.blank(self.run.suite.size, 1)
-        if rows := executions.first_replicates(self.run.store, self.run.row, source):
-            positions, values = zip(*rows, strict=True)
-            cells.values[list(positions), 0] = np.array(values, dtype=float)
+        run, priced = self.run, source == "cost_usd"
+        for rows in executions.first_replicates(
+            run.store, run.row, *(Usage._fields if priced else [source])
+        ):
+            values = [self._cost(*row[1:]) if priced else row[1] for row in rows]
+            cells.values[[row[0] for row in rows], 0] = np.array(values, dtype=float)
         return cells
+
+    def _cost(
+        self, tokens_in: int | None, tokens_out: int | None, model: str | None
+    ) -> float | None:
+        price = price_of(self.run.pricing, model, self.run.row.system)
+        return cost_usd(price, tokens_in, tokens_out)

@@ -75,7 +75,7 @@ class Pairing:
         change = new.minus(old)
         # Only a mean moves case by case; a latency or a ranking score always differs a little.
         gain = np.where((change.exclusion == 0) & (spec.statistic == "mean"), change.seen, 0)
-        gain = -gain if spec.lower_is_better else gain
+        gain = -gain if self._new.run.policy.wants_less(spec) else gain
         improved, regressed = self._in_new[gain > 0], self._in_new[gain < 0]
         if not spec.selective:
             new, old = (side._replace(exclusion=change.exclusion) for side in (new, old))

@@ -14,6 +14,7 @@ from oloproof_core.results import Interval, Metric
 from oloproof_core.stats import methods, quantile
 from oloproof_core.stats.arrays import Bounds
 from oloproof_core.stats.binomial import clopper_pearson
+from oloproof_core.stats.correction import Corrected
 from oloproof_core.stats.gaffke import Gaffke
 from oloproof_core.stats.ranking import RocAuc, average_precision
 from oloproof_core.vocabulary import MISSING_DROPPED, NOT_RUN
@@ -72,6 +73,19 @@ def read(spec: MetricSpec, values: Values, design: Design, scope: str | None = N
     return _reading(spec, values, design, scope, finding)
 
 
+def corrected(reading: Reading, correction: Corrected, n_labels: int) -> Reading:
+    """The same metric, estimated from labels with the evaluator's help."""
+    update = {
+        "estimate": correction.estimate,
+        "uncorrected": reading.metric.estimate,
+        "n_labels": n_labels,
+        "method": methods.LABEL_CORRECTED,
+    }
+    result = Reading(reading.metric.model_copy(update=update), reading.tail, correction.bounds)
+    result.metric = result.at()
+    return result
+
+
 def read_difference(
     spec: MetricSpec, candidate: Values, baseline: Values, design: Design, scope: str | None = None
 ) -> Reading:
@@ -95,13 +109,13 @@ def _reading(
     groups = len(np.unique(values.eligible().group)) if design.grouped else None
     metric = Metric(
         id=spec.id,
+        type=spec.type,
         scope=scope,
         is_rate=spec.is_rate,
         lower_is_better=spec.lower_is_better,
         estimate=finding.estimate,
         method=None if no_method else finding.method,
         no_method=no_method,
-        unvalidated=not spec.deterministic,
         n_groups=groups,
         **values.counts(),
         **finding.extra,

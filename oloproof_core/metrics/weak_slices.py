@@ -55,7 +55,9 @@ def _tests(frame: Frame, spec: MetricSpec, slices: list[tuple[str, str, Ints]]) 
         1
     )
     low, high = ends_of(spec)
-    merit = ((high - means if _is_a_cost(frame, spec) else means - low) / (high - low)).clip(0, 1)
+    merit = (
+        (high - means if frame.run.policy.wants_less(spec) else means - low) / (high - low)
+    ).clip(0, 1)
     binary = bool(np.isin(merit[sizes > 0], (0, 1)).all())
     n_all, merit_all, mean_all = int((sizes > 0).sum()), merit[sizes > 0].sum(), means.sum()
     for path, value, cases in slices:
@@ -72,9 +74,3 @@ def _tests(frame: Frame, spec: MetricSpec, slices: list[tuple[str, str, Ints]]) 
                 private=path not in row.slices or len(cases) < row.min_slice_support,
             )
             yield _Test(chance_this_low(merit[inside], n_all, merit_all, binary), finding)
-
-
-def _is_a_cost(frame: Frame, spec: MetricSpec) -> bool:
-    rules = [rule for rule in frame.run.policy.rules if rule.metric == spec.id]
-    wishes = [rule.wants_less(spec.lower_is_better) for rule in rules]
-    return all(wishes) if wishes else spec.lower_is_better

@@ -24,7 +24,7 @@ class Stages:
 
     reuse: Callable[[LiveRun], CacheReport] = reuse
     execute: Callable[[Shard], object] = execute
-    judge: Callable[[Shard], int] = judge
+    judge: Callable[[Shard], object] = judge
     metrics: Callable[[Run], Measurement] = measure
     gate: Callable[[Run, Measurement], Result] = gate
     lanes: int = 2  # shards with calls not yet started: one being served and one ready

@@ -18,7 +18,7 @@ from oloproof_core.results import Stop
 from oloproof_core.runs.baseline import resolve
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import open_store
-from oloproof_core.store import runs, suites
+from oloproof_core.store import runs, spending, suites
 from oloproof_core.store.tables import RunRow
 from oloproof_core.vocabulary import Completeness, RunStatus, StopReason
 
@@ -34,7 +34,7 @@ def open_run(request: Request) -> Iterator[LiveRun]:
         with request.checked() as (project, policy, suite):
             store = stack.enter_context(open_store(project.source))
             suites.save(store, suite)
-        row = _new_row(request, project, policy, suite.digest)
+        row = new_row(request, project, policy, suite.digest)
         del suite  # its index is large, and the store has the cases now
         if request.baseline and (found := resolve(store, row.project, request.baseline)):
             row.baseline_id = found.id
@@ -43,6 +43,7 @@ def open_run(request: Request) -> Iterator[LiveRun]:
         run = LiveRun(store, row, project, policy)
         stack.callback(run.harness.close)
         try:
+            spending.start(store, row.id)
             runs.add(store, row)
             if request.max_runtime_s:
                 stack.enter_context(_deadline(run, request.max_runtime_s))
@@ -74,6 +75,7 @@ def wind_down(run: LiveRun) -> None:
             if shard.end <= run.cases_needed:
                 judge(shard)
     run.harness.end_judging()
+    run.meter.save()
 
 
 @contextmanager
@@ -107,7 +109,7 @@ def _timer(seconds: float, action: Callable[[], None]) -> Iterator[None]:
         timer.join()
 
 
-def _new_row(request: Request, project: Project, policy: Policy, suite: str) -> RunRow:
+def new_row(request: Request, project: Project, policy: Policy, suite: str) -> RunRow:
     return RunRow(
         id=f"run_{secrets.token_hex(6)}",
         project=project.settings.project,
@@ -124,6 +126,7 @@ def _new_row(request: Request, project: Project, policy: Policy, suite: str) -> 
         declared_metrics=[each.model_dump(mode="json") for each in project.specs if each.sources],
         slices=list(project.settings.slices),
         min_slice_support=project.settings.min_slice_support,
+        pricing=[price.model_dump() for price in project.settings.pricing],
         nightly=request.nightly,
         early_stopping=_early_stopping(policy, request.nightly),
         policy=policy.model_dump(mode="json"),

@@ -35,6 +35,7 @@ class Request:
     nightly: bool = False  # one of the series that the trend and the drift alarm follow
     flow_run_id: str | None = None
     secrets: Lookup | None = None  # for a ${NAME} that the environment lacks
+    allow_adversarial: bool = False
 
     @contextmanager
     def checked(self) -> Iterator[Checked]:
@@ -49,17 +50,32 @@ class Request:
             for index, scope in scopes.items():
                 with rules.blaming("rules", index, "scope"):
                     census.require_scope(scope)
+            if census.attacks and not (
+                self.allow_adversarial or project.settings.adversarial.sandboxed
+            ):
+                raise source.error(
+                    ("dataset",),
+                    f"{census.attacks:,} of its cases are generated attacks. If the system can "
+                    "do no harm, set `adversarial: {sandboxed: true}` or, locally, pass "
+                    "--allow-adversarial.",
+                )
             yield Checked(project, policy, suite)
 
     def check_options(self) -> None:
         if self.cache not in list(CacheMode):
-            raise ConfigError(f"No cache mode {self.cache!r}. {suggest(self.cache, CacheMode)}")
-        if self.max_runtime_s is not None and not 0 < self.max_runtime_s < math.inf:
+            raise ConfigError(
+                f"No cache mode {self.cache!r}. {suggest(str(self.cache), map(str, CacheMode))}"
+            )
+        if self.max_runtime_s is not None and not (
+            isinstance(self.max_runtime_s, int | float) and 0 < self.max_runtime_s < math.inf
+        ):
             raise ConfigError("The maximum runtime should be a positive number of seconds.")
         # An unset variable in a CI script must not quietly select the default.
         for what, text in {
             "system version": self.system_version,
             "baseline": self.baseline,
         }.items():
-            if text is not None and not (text.strip() and text.isprintable()):
+            if text is not None and not (
+                isinstance(text, str) and text.strip() and text.isprintable()
+            ):
                 raise ConfigError(f"The {what} should be one line of text, and not empty.")

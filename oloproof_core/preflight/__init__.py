@@ -6,7 +6,6 @@ from typing import NamedTuple
 from oloproof_core.errors import CallFailed
 from oloproof_core.jsondata import readable
 from oloproof_core.judge import trial
-from oloproof_core.judge.panel import Panel
 from oloproof_core.pipeline.request import Checked, Request
 from oloproof_core.preflight.outlook import outlooks
 from oloproof_core.records import Evidence, Sample
@@ -34,7 +33,9 @@ def check(request: Request) -> Preflight:
     else:
         headline = Toned("It runs, but some rules cannot pass on this suite", "unsure")
     size = counted(checked.suite.size, "case"), counted(len(checked.project.criteria), "evaluator")
-    reach = Notes("What this suite can decide", [each.words for each in prospects])
+    unproven = (spec.id for spec in checked.project.criteria if not spec.deterministic)
+    caveats = [f"{name} can gate only once it is validated against labels." for name in unproven]
+    reach = Notes("What this suite can decide", [*(each.words for each in prospects), *caveats])
     return Preflight(View(headline, [", ".join(size)], [tried, reach]), 0 if works else 2)
 
 
@@ -44,14 +45,14 @@ def _try_one_case(checked: Checked) -> tuple[Notes, bool]:
     blank = Evidence(0, 0, case.case_id, case.key, case.digest, "", None, *content, None, None)
     with closing(Harness(checked.project)) as harness:
         [(evidence, outcome)] = trial.ask(harness, [blank])
-        verdicts = trial.verdicts(Panel(harness), evidence)
+        verdicts = trial.verdicts(harness, [evidence])
     title = f"Tried {case.case_id}"
     if isinstance(failure := outcome.result, CallFailed):
         advice = remedy(failure.cause)
         return Notes(title, [f"{failure.cause}: {failure.detail}", *filter(None, [advice])]), False
     lines = [f"output, in {outcome.latency_ms:,.0f} ms: {readable(Sample(evidence).output)[:300]}"]
     for criterion in checked.project.criteria:
-        value, reason, detail, _ = verdicts[criterion.id]
+        value, reason, detail = verdicts[criterion.id, 0, 0][:3]
         value = bool(value) if criterion.is_rate and value is not None else value
         lines.append(f"{criterion.id}: {verdict_in_words(value, reason, detail)}")
     return Notes(title, lines), all(

@@ -1,12 +1,24 @@
 """What to do about a result."""
 
+import shlex
 from collections.abc import Iterator
 
 from oloproof_core.reports.blocks import Notes, Toned, View
-from oloproof_core.reports.wording import counted, duration, remedy
+from oloproof_core.reports.wording import cost_in_words, counted, remedy
 from oloproof_core.results import Plan, Result
-from oloproof_core.vocabulary import DecisionState, StopReason
+from oloproof_core.vocabulary import (
+    BELOW_BAR,
+    NOT_VALIDATED,
+    RECALIBRATE,
+    DecisionState,
+    StopReason,
+)
 
+_VALIDATE = (
+    "`oloproof labels export {criterion} --run {run}`, fill in labels.csv, then "
+    "`oloproof labels import labels.csv`, `oloproof evaluators validate {criterion} --run {run}` "
+    "and `oloproof gate {run}`."
+)
 _FOR_REASON = {
     "missing_cases": "the missing cases alone could put it on either side of the bar.",
     "on_the_bar": "the estimate sits on the bar.",
@@ -18,11 +30,17 @@ _FOR_REASON = {
     "interval_unavailable": "a ranking needs both positive and negative cases.",
     "insufficient_clusters": "there are fewer groups than `min_clusters`.",
     "insufficient_support": "there are fewer cases than `min_support` or `min_slice_support`.",
-    "no_baseline": "there is no baseline to compare with. Pass `--baseline RUN`.",
+    "no_baseline": "there is no baseline to compare with. Pass `--baseline RUN`, or "
+    "`auto` once there is an earlier run.",
     "baseline_not_comparable": "the baseline was judged by another version of the evaluator. Run "
     "the baseline's system again, and compare with that run.",
-    "evaluator_not_validated": "its evaluator is not validated. If the function always gives the "
-    "same verdict for the same answer, set `deterministic: true` on it.",
+    "evaluator_not_validated": "its evaluator has not been measured against people's labels. Run "
+    + _VALIDATE,
+    "evaluator_recalibration_required": "another model answered than the validated one. Run "
+    + _VALIDATE,
+    "evaluator_below_policy_bar": "its evaluator is not shown to agree with the labels well "
+    "enough, or misses most failures. See `oloproof evaluators list`; label more or improve it.",
+    "evaluator_retired": "its evaluator is retired, so a person decides.",
     "policy_requires_review": "the policy asks a person to decide.",
     "unsupported_method": "no interval is admitted for this, so a person decides.",
     "unsupported_dependence_structure": "its method cannot model how these cases depend on each "
@@ -36,7 +54,11 @@ def advice_for(reason: str) -> str:
 
 def next_steps(result: Result) -> Iterator[str]:
     if result.stop:
-        chosen = result.stop.reason in (StopReason.CANCELLED, StopReason.DEADLINE)
+        chosen = result.stop.reason in (
+            StopReason.CANCELLED,
+            StopReason.DEADLINE,
+            StopReason.BUDGET,
+        )
         start = "Run" if chosen else "Fix the cause above and run"
         yield f"{start} `oloproof run` again: the answers so far are kept and will be reused."
     yield from (f"{plan.rule_id}: {_outlook(plan, result)}" for plan in result.plans)
@@ -53,23 +75,36 @@ def next_steps(result: Result) -> Iterator[str]:
 def plan_view(result: Result) -> View:
     if result.stop:
         return View(Toned(f"{result.run_id} is partial: finish it first", "unsure"), [], [])
-    blocks = [Notes(plan.rule_id, [_outlook(plan, result), *_cost(plan)]) for plan in result.plans]
+    blocks = [
+        Notes(
+            plan.rule_id,
+            [
+                _outlook(plan, result),
+                *([f"cost: {cost_in_words(plan.cost)}."] if plan.cost else []),
+            ],
+        )
+        for plan in result.plans
+    ]
     title = f"{result.run_id}: {counted(len(blocks), 'rule')} with insufficient evidence"
     caveat = "Each figure has about even odds; the true rate may lie anywhere in its interval."
     return View(Toned(title, "plain"), [caveat] * any(p.more_cases for p in result.plans), blocks)
 
 
 def _outlook(plan: Plan, result: Result) -> str:
-    if plan.more_cases is None:
-        return f"no number of further cases would settle it: {advice_for(plan.obstacle or '')}"
-    where = " in its slice" if result.decision(plan.rule_id).scope else ""
-    more = counted(plan.more_cases, "more case")
-    return f"about {more}{where} would settle it as {plan.outcome}, if they go like these."
+    decision = result.decision(plan.rule_id)
+    if plan.obstacle in (NOT_VALIDATED, RECALIBRATE, BELOW_BAR):
+        return _on_validation(plan.obstacle, decision.metric, result)
+    if plan.obstacle:
+        return f"no number of further cases would settle it: {advice_for(plan.obstacle)}"
+    more = counted(plan.more_cases or 0, "more case") + " in its slice" * bool(decision.scope)
+    if plan.more_labels:
+        more = counted(plan.more_labels, "more label")
+    return f"about {more} would settle it as {plan.outcome}, if they go like these."
 
 
-def _cost(plan: Plan) -> Iterator[str]:
-    if plan.calls:
-        parts = [counted(plan.calls, "system call")]
-        parts += [f"{plan.tokens:,.0f} tokens"] if plan.tokens else []
-        parts += [f"{duration(plan.call_seconds)} at concurrency 1"] if plan.call_seconds else []
-        yield f"cost: {', '.join(parts)}."
+def _on_validation(reason: str, metric: str, result: Result) -> str:
+    criterion = result.metric(metric).doubts.get(reason, metric)
+    advice = advice_for(reason).format(criterion=shlex.quote(criterion), run=result.run_id)
+    if result.metric(criterion).type == "python" and reason == NOT_VALIDATED:
+        advice += " Or, if the function is exact, set `deterministic: true` on it."
+    return advice

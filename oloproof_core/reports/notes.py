@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from oloproof_core.reports.wording import counted, duration, number, slice_name, some_of
-from oloproof_core.results import Comparison, Result
+from oloproof_core.reports.wording import counted, dollars, duration, number, slice_name, some_of
+from oloproof_core.results import Comparison, Result, Spending
+from oloproof_core.vocabulary import NO_EXPECTED
 
 _MAX_WEAK_SLICES = 10
 
@@ -15,6 +16,7 @@ def notes(result: Result) -> Iterator[str]:
             f"which saved {counted(early.calls_saved, 'call')}."
         )
     yield from _on_the_cache(result)
+    yield from _on_spending(result.spending)
     if result.comparison:
         yield from _on_the_comparison(result.comparison)
     if any(metric.n_groups for metric in result.metrics):
@@ -23,6 +25,10 @@ def notes(result: Result) -> Iterator[str]:
         if metric.n_flaky:
             cases = some_of(metric.flaky_cases, metric.n_flaky)
             yield f"{metric.id} is flaky, passing on some replicates only: {cases}."
+        if metric.n_labels:
+            own = number(metric.uncorrected, metric.is_rate)
+            labels = counted(metric.n_labels, "blind label")
+            yield f"{metric.id} is corrected by {labels}; its evaluator alone says {own}."
         if metric.assumptions:
             yield f"{metric.id} drops its missing cases, and assumes that they are like the rest."
     if result.repeated_inputs:
@@ -42,6 +48,16 @@ def weak_slices(result: Result) -> Iterator[str]:
         yield f"And {more:,} more in --json."
 
 
+def narrow_evidence(result: Result) -> Iterator[str]:
+    """Rules that were decided on the lesser part of the suite."""
+    for metric in result.metrics:
+        lacking = metric.exclusions.get(NO_EXPECTED, 0)
+        if 2 * lacking > metric.n_total and any(d.metric == metric.id for d in result.decisions):
+            yield f"{metric.id} leaves out most cases: {lacking:,} have no expected value for it."
+    if result.comparison and 2 * result.comparison.n_shared < result.n_cases:
+        yield "The comparison leaves out most cases: they are new or changed since the baseline."
+
+
 def drift_warnings(result: Result) -> Iterator[str]:
     for drift in result.drift:
         if drift.alarm:
@@ -58,12 +74,26 @@ def _on_the_cache(result: Result) -> Iterator[str]:
             f"The system changed under the same version: on {probes} asked again, the results "
             "differed. Stored answers were set aside and the suite executed afresh."
         )
+    if cache.errors_would_be_redrawn:
+        yield "Stored answers were set aside: their run had errors, which count as failures here."
+    if cache.retried:
+        yield f"{counted(cache.retried, 'answer')} needed a retry, which latency leaves out."
     usage = f"{counted(cache.executed, 'call')} executed; {counted(cache.reused, 'answer')} reused"
     if cache.oldest_reused_at:
         age = duration((result.started_at - cache.oldest_reused_at).total_seconds())
         checked = f"after asking {probes} again" if cache.verification_calls else "unchecked"
         usage += f" {checked}; the oldest is {age} old"
     yield f"{usage}."
+
+
+def _on_spending(spent: Spending) -> Iterator[str]:
+    if spent.judge_calls or spent.input_tokens or spent.output_tokens:
+        calls = f"{spent.system_calls:,} system and {counted(spent.judge_calls, 'judge call')}"
+        parts = [calls, f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"]
+        if spent.usd or not spent.unpriced_calls:
+            unpriced = f" and {counted(spent.unpriced_calls, 'call')} of unknown cost"
+            parts.append(dollars(spent.usd) + unpriced * bool(spent.unpriced_calls))
+        yield f"Spent: {'; '.join(parts)}."
 
 
 def _on_the_comparison(comparison: Comparison) -> Iterator[str]:

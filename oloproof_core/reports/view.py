@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oloproof_core.reports.advice import next_steps
 from oloproof_core.reports.blocks import Notes, Table, Toned, View
-from oloproof_core.reports.notes import drift_warnings, notes, weak_slices
+from oloproof_core.reports.notes import drift_warnings, narrow_evidence, notes, weak_slices
 from oloproof_core.reports.wording import TONES, counted, number, slice_name, span
 from oloproof_core.results import Decision, Metric, Result
 from oloproof_core.vocabulary import DecisionState
@@ -59,6 +59,7 @@ def _summary(result: Result) -> Iterator[str]:
         if comparison.baseline_stop:
             yield f"The baseline is partial. {comparison.baseline_stop.message}"
     yield from drift_warnings(result)
+    yield from narrow_evidence(result)
 
 
 def _decisions(result: Result) -> Table:

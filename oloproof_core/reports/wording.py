@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from oloproof_core.reports.blocks import Tone
-from oloproof_core.results import Interval
+from oloproof_core.results import Cost, Interval
 
 TONES: dict[str, Tone] = {
     "PASS": "good",
@@ -16,8 +16,8 @@ TONES: dict[str, Tone] = {
 }
 
 _REMEDIES = {
-    "timeout": "Raise `timeout_s` or lower `concurrency.system`.",
-    "http_429": "Set `rate_limit.system` or lower `concurrency.system`.",
+    "timeout": "Raise `timeout_s` or lower `concurrency`.",
+    "http_429": "Set `rate_limit` or lower `concurrency`.",
     "http_401": "Check the credentials in `system.http.headers`.",
     "http_403": "Check the credentials in `system.http.headers`.",
     "redirect": "Point `system.http.url` at the final address.",
@@ -28,6 +28,8 @@ _REMEDIES = {
     "regex_timeout": "Simplify the pattern or raise `limits.regex_s`.",
     "secret_in_answer": "The system echoes a credential. Fix that, or narrow `output_path`.",
     "bad_score": "Check the evaluator's `field` against the output.",
+    "judge_truncated": "Raise the judge's `max_tokens`.",
+    "artifact_missing": "Record it with record_artifact, on every path.",
     "not_recorded": "Add a row for each case to the file of answers.",
 }
 
@@ -61,6 +63,21 @@ def slice_name(scope: str) -> str:
 def some_of(names: Sequence[str], total: int) -> str:
     shown = names[:10]
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+
+
+def cost_in_words(cost: Cost) -> str:
+    parts = [
+        counted(cost.system_calls, "system call"),
+        cost.judge_calls and counted(cost.judge_calls, "judge call"),
+        cost.tokens and counted(cost.tokens, "token"),
+        cost.usd is not None and dollars(cost.usd),
+        cost.call_seconds >= 1 and f"{duration(cost.call_seconds)} at concurrency 1",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
 
 
 def counted(count: int, noun: str) -> str:

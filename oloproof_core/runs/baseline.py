@@ -21,18 +21,27 @@ def resolve(
         return baseline
     if (pinned := runs.pinned(store, project)) and not (candidate and candidate.id == pinned.id):
         return pinned
+    first = None
     # A run that stopped early has fewer cases to pair, so it comes second.
     for status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY):
         for row in runs.ended_as(
             store, project, status, candidate.started_at if candidate else None
         ):
-            if _is_fit(Result.model_validate(row.result)):
+            result = Result.model_validate(row.result)
+            uncompared = any(each.reasons == (NO_BASELINE,) for each in result.decisions)
+            if result.allowed and not uncompared:
                 return row
-    return None
+            # Some run has to start the chain. Any later one with no baseline may be a regression.
+            if (
+                uncompared
+                and _would_pass(result)
+                and not (first and first.started_at < row.started_at)
+            ):
+                first = row
+    return first
 
 
-def _is_fit(result: Result) -> bool:
-    # A first run has no baseline. If that alone disqualified it, no run would ever qualify.
+def _would_pass(result: Result) -> bool:
     return result.allowed or all(
         each.state is DecisionState.PASS or each.reasons == (NO_BASELINE,)
         for each in result.decisions

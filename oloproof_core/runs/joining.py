@@ -14,7 +14,6 @@ from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import open_store
 from oloproof_core.store import runs
 from oloproof_core.threads import every
-from oloproof_core.vocabulary import RunStatus
 
 _POLL_S = 0.2
 
@@ -55,8 +54,8 @@ def join(ticket: Ticket, secrets: Lookup | None = None) -> Iterator[Shard]:
 
 def _limit_to(project: Project, slots: int) -> None:
     settings = project.settings
-    rate = settings.rate_limit.system
-    share = {"system": rate and rate * slots / settings.concurrency.system}
+    rates = settings.rate_limit.model_dump(exclude_none=True).items()
+    share = {name: rate * slots / getattr(settings.concurrency, name) for name, rate in rates}
     limits = {
         "concurrency": settings.concurrency.model_copy(update={"system": slots, "judge": slots}),
         "rate_limit": settings.rate_limit.model_copy(update=share),
@@ -67,7 +66,6 @@ def _limit_to(project: Project, slots: int) -> None:
 def _follow(run: LiveRun) -> None:
     """Stop when the run has, or when its conductor has died."""
     runs.mark_the_dead(run.store)
-    if not run.stopping.is_set() and runs.get(run.store, run.id).status != RunStatus.RUNNING:
-        run.stopping.set()
-        run.harness.end_judging()
+    if run.notice_stop():
         run.harness.end_calls()
+        run.harness.end_judging()

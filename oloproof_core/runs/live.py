@@ -9,6 +9,7 @@ from oloproof_core.config.policy import Policy
 from oloproof_core.project import Project
 from oloproof_core.results import CacheReport, Stop
 from oloproof_core.runs.harness import Harness
+from oloproof_core.runs.meter import Meter
 from oloproof_core.runs.stored import Run
 from oloproof_core.store import executions, judgments, runs
 from oloproof_core.store.database import Store
@@ -16,7 +17,7 @@ from oloproof_core.store.tables import RunRow
 
 # Small enough that judging overlaps execution, large enough to repay a Prefect task run.
 _SHARD_CALLS = range(50, 501)
-_SHARDS_WANTED = 16
+_SHARDS_WANTED, _SHARDS_WITH_A_MODEL_JUDGE = 16, 64
 
 
 class Progress(NamedTuple):
@@ -40,19 +41,27 @@ class LiveRun(Run):
         super().__init__(store, row, policy, project.settings.egress)
         self.project = project
         self.cache_mode = CacheReport.model_validate(row.cache).mode
-        self.harness = Harness(project, lambda: executions.an_answered_call(store, row))
+        self.meter = Meter(project.settings, store, row.id, self.stop)
+        self.harness = Harness(project, lambda: executions.an_answered_call(store, row), self.meter)
         self.stopping = threading.Event()
         self.changed = threading.Event()  # wakes whoever is conducting the shards
         self.shards = self._split()
 
     def stop(self, stop: Stop) -> None:
         """Make no further call, and record the run as PARTIAL. Safe from any thread."""
-        self.harness.system.halt()
+        self.harness.halt()
         try:
             runs.mark_stopped(self.store, self.id, stop)
         finally:
             self.stopping.set()
             self.changed.set()
+
+    def notice_stop(self) -> bool:
+        """Stop too, if another process has ended the run."""
+        row = runs.get(self.store, self.id)
+        if row.stop and not self.stopping.is_set():
+            self.stop(Stop.model_validate(row.stop))
+        return self.stopping.is_set()
 
     def stop_early(self, cases: int) -> None:
         """The first `cases` settled the release, so the rest are not needed."""
@@ -68,7 +77,9 @@ class LiveRun(Run):
 
     def _split(self) -> list["Shard"]:
         """No shard straddles a look."""
-        calls = min(max(self.n_calls // _SHARDS_WANTED, _SHARD_CALLS[0]), _SHARD_CALLS[-1])
+        has_model = any(spec.model for spec in self.criteria)
+        shards = _SHARDS_WITH_A_MODEL_JUDGE if has_model else _SHARDS_WANTED
+        calls = min(max(self.n_calls // shards, _SHARD_CALLS[0]), _SHARD_CALLS[-1])
         size, order = max(1, calls // self.row.replicates), self.schedule.order
         stretches = pairwise([0, *self.schedule.looks, len(order)])
         cuts = [cut for start, end in stretches for cut in range(start, end, size)]

@@ -10,6 +10,7 @@ from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name
 from oloproof_core.config.policy import Policy, load_policy
 from oloproof_core.config.source import Given, Source
+from oloproof_core.config.spending import Price
 from oloproof_core.errors import ConfigError
 from oloproof_core.runs.baseline import AUTO, resolve
 from oloproof_core.runs.schedule import EarlyStopping, Schedule
@@ -34,6 +35,7 @@ class Run:
         declared = [MetricSpec.model_validate(each) for each in row.declared_metrics]
         self.specs = {spec.id: spec for spec in (*self.criteria, *declared)}
         self.suite = suites.get(store, row.suite)
+        self.pricing = [Price.model_validate(each) for each in row.pricing]
         self.baseline_id = row.baseline_id
         self.early_stopping = EarlyStopping(**row.early_stopping) if row.early_stopping else None
 

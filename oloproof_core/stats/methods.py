@@ -10,9 +10,18 @@ GAFFKE_GROUPED = "gaffke_grouped/1"
 GAFFKE_PAIRED = "gaffke_paired/1"
 ORDER_STATISTICS = "order_statistics/1"
 HOEFFDING_AUC = "hoeffding_auc/1"
+LABEL_CORRECTED = "label_corrected/1"
 DELONG_LOGIT = "delong_logit/1"
 
 ADMITTED = frozenset(
-    {CLOPPER_PEARSON, GAFFKE, GAFFKE_GROUPED, GAFFKE_PAIRED, ORDER_STATISTICS, HOEFFDING_AUC}
+    {
+        CLOPPER_PEARSON,
+        GAFFKE,
+        GAFFKE_GROUPED,
+        GAFFKE_PAIRED,
+        ORDER_STATISTICS,
+        HOEFFDING_AUC,
+        LABEL_CORRECTED,
+    }
 )
 APPROXIMATE = frozenset({DELONG_LOGIT})  # only under allow_approximate_methods

@@ -28,6 +28,17 @@ def sample(store: Store, run: RunRow, size: int) -> list[tuple[int, int]]:
     return [(position, replicate) for position, replicate in drawn]
 
 
+def count(store: Store, run: RunRow) -> int:
+    return int(store.rows(select(func.count()).select_from(_pointed_to(run)))[0][0])
+
+
+def came_with_errors(store: Store, run: RunRow) -> bool:
+    """Whether a run that got some of these answers also had calls that failed."""
+    sources = select(_A.run_id).distinct().select_from(_pointed_to(run))
+    failed = select(_E.position).where(_E.run_id.in_(sources), _E.cause.is_not(None))
+    return bool(store.rows(failed.limit(1)))
+
+
 def read(store: Store, run: RunRow, position: int, replicate: int) -> Cached | None:
     columns = evidence_columns(EXECUTIONS, EXECUTIONS).add_columns(*(_E[name] for name in _USAGE))
     statement = _cached(run, columns).where(_C.position == position, _A.replicate == replicate)

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, FromClause, and_, func, select
 
 from oloproof_core.jsondata import digest
-from oloproof_core.records import Answer, Call, Evidence, Execution
+from oloproof_core.records import Call, Evidence, Execution, Usage
 from oloproof_core.store.database import AnyRow, AnySelect, Store, in_chunks
 from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
 from oloproof_core.vocabulary import ExecutionStatus
 
 _E, _C = EXECUTIONS.c, CASES.c
 _SOURCE = EXECUTIONS.alias("source")
-_NO_ANSWER = dict.fromkeys(Answer._fields)
 
 
 class Tally(NamedTuple):
     finished: int
     errors: int
     reused: int
+    retried: int
     oldest_reused_at: float | None
 
 
@@ -47,6 +47,7 @@ def add(store: Store, run: RunRow, executions: Sequence[Execution], cache: bool)
 
 def _row(run_id: str, system_version: str, now: float, execution: Execution) -> dict[str, Any]:
     call, answer, cause, detail, latency_ms, attempts = execution
+    output, artifacts, usage = answer or (None, None, Usage())
     failed = ExecutionStatus.TIMEOUT if cause == "timeout" else ExecutionStatus.ERROR
     return {
         "run_id": run_id,
@@ -54,14 +55,16 @@ def _row(run_id: str, system_version: str, now: float, execution: Execution) -> 
         "replicate": call.replicate,
         "source_run_id": run_id,
         "source_position": call.position,
-        "digest": digest(system_version, call.key, call.replicate, cause, *(answer or ())),
+        "digest": digest(system_version, call.key, call.replicate, cause, output, artifacts),
         "status": (ExecutionStatus.OK if answer else failed).value,
         "answered_at": now,
         "attempts": attempts,
         "latency_ms": latency_ms,
         "cause": cause,
         "detail": detail,
-        **(answer._asdict() if answer else _NO_ANSWER),
+        "output": output,
+        "artifacts": artifacts,
+        **usage._asdict(),
     }
 
 
@@ -113,21 +116,18 @@ def tally(store: Store, run: RunRow, positions: Sequence[int] | None = None) -> 
         func.count(),
         func.count(_E.cause),
         func.count().filter(reused),
+        func.count().filter(_E.attempts > 1, _E.cause.is_(None)),
         func.min(_E.answered_at).filter(reused),
     )
     return Tally(*store.rows(counts.where(*_of(run, positions)))[0])
 
 
-def first_replicates(store: Store, run: RunRow, column: str) -> Sequence[AnyRow]:
-    return store.rows(select(_E.position, _E[column]).where(_E.run_id == run.id, _E.replicate == 0))
-
-
-def mean_usage(store: Store, run: RunRow) -> tuple[float | None, float | None]:
-    """The latency and the tokens of a call."""
-    tokens = func.coalesce(_E.input_tokens, 0) + func.coalesce(_E.output_tokens, 0)
-    means = select(func.avg(_E.latency_ms), func.avg(func.nullif(tokens, 0)))
-    latency, used = store.rows(means.where(_E.run_id == run.id))[0]
-    return latency, used and float(used)
+def first_replicates(store: Store, run: RunRow, *columns: str) -> Iterator[Sequence[AnyRow]]:
+    return store.batches(
+        select(_E.position, *(_E[name] for name in columns)).where(
+            _E.run_id == run.id, _E.replicate == 0
+        )
+    )
 
 
 def unlink(store: Store, run: RunRow, positions: Sequence[int]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlalchemy import func, select
 
 from oloproof_core.jsondata import digest
-from oloproof_core.records import Judgment, Verdict
+from oloproof_core.records import Judgment, Usage, Verdict
 from oloproof_core.store.database import AnyRow, Store
 from oloproof_core.store.tables import JUDGMENTS, RunRow
 
@@ -21,7 +21,11 @@ def add(store: Store, run: RunRow, judgments: Sequence[Judgment]) -> None:
             "criterion": criterion,
             "position": position,
             "replicate": replicate,
-            **verdict._asdict(),
+            "value": verdict.value,
+            "reason": verdict.reason,
+            "detail": verdict.detail,
+            "positive": verdict.positive,
+            **verdict.usage._asdict(),
             "digest": digest(key, verdict.value, verdict.reason),
             "cache_key": key if reusable else None,
             "judged_at": now,
@@ -34,9 +38,14 @@ def add(store: Store, run: RunRow, judgments: Sequence[Judgment]) -> None:
 
 def cached(store: Store, keys: Collection[str]) -> dict[str, Verdict]:
     """The newest verdict under each key that has one."""
-    found = select(_J.cache_key, _J.value, _J.detail).where(_J.cache_key.in_(keys))
+    found = select(_J.cache_key, _J.value, _J.detail, *(_J[name] for name in Usage._fields)).where(
+        _J.cache_key.in_(keys)
+    )
     rows = store.rows(found.order_by(_J.judged_at))
-    return {key: Verdict(value, detail=detail) for key, value, detail in rows}
+    return {
+        key: Verdict(value, detail=detail, usage=Usage(*usage))
+        for key, value, detail, *usage in rows
+    }
 
 
 def of_cases(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[AnyRow]:
@@ -49,6 +58,12 @@ def of_cases(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[An
 def of_criterion(store: Store, run: RunRow, criterion: str) -> Iterator[Sequence[AnyRow]]:
     verdicts = select(_J.position, _J.replicate, _J.value, _J.reason, _J.positive)
     return store.batches(verdicts.where(_J.run_id == run.id, _J.criterion == criterion))
+
+
+def models(store: Store, run: RunRow, criterion: str) -> list[str]:
+    """The models that served its verdicts."""
+    served = select(_J.model).distinct().where(_J.run_id == run.id, _J.criterion == criterion)
+    return sorted(model for (model,) in store.rows(served.where(_J.value.is_not(None))) if model)
 
 
 def count(store: Store, run: RunRow) -> int:

@@ -5,7 +5,7 @@ Large columns come last, so that SQLite can read the small ones without touching
 
 from typing import Any
 
-from sqlalchemy import JSON, Index, MetaData, Table, text
+from sqlalchemy import JSON, BigInteger, Index, MetaData, Table, text
 from sqlmodel import Field, SQLModel
 
 REVISION = "0001"
@@ -74,6 +74,7 @@ class RunRow(_Row, table=True):
     declared_metrics: list[Any] = Field(sa_type=JSON)
     slices: list[str] = Field(sa_type=JSON)
     early_stopping: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    pricing: list[Any] = Field(sa_type=JSON)
     policy: dict[str, Any] = Field(sa_type=JSON)
     cache: dict[str, Any] = Field(sa_type=JSON)
     stop: dict[str, Any] | None = Field(default=None, sa_type=JSON)
@@ -139,7 +140,62 @@ class JudgmentRow(_Row, table=True):
     digest: str
     cache_key: str | None  # set if another run may reuse this verdict
     judged_at: float
+    input_tokens: int | None
+    output_tokens: int | None
+    model: str | None
     detail: str | None
+
+
+class SpendingRow(_Row, table=True):
+    __tablename__ = "spending"
+
+    run_id: str = Field(primary_key=True)
+    system_calls: int
+    judge_calls: int
+    input_tokens: int = Field(sa_type=BigInteger)
+    output_tokens: int = Field(sa_type=BigInteger)
+    usd: float
+    unpriced_calls: int
+
+
+class SampleRow(_Row, table=True):
+    """A blind draw from one set of answers, for one criterion."""
+
+    __tablename__ = "samples"
+
+    id: str = Field(primary_key=True)
+    project: str
+    criterion: str
+    suite: str
+    answers: str  # their fingerprint
+    run_id: str
+    seed: int
+    version: str  # of the evaluator when it was drawn
+    weight: float  # of that evaluator in the corrected rate, fixed before any label existed
+
+
+class LabelRow(_Row, table=True):
+    __tablename__ = "labels"
+
+    sample_id: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    value: float
+    labelled_at: float
+    note: str | None
+
+
+class StandingRow(_Row, table=True):
+    """Of one version of an evaluator."""
+
+    __tablename__ = "standings"
+
+    project: str = Field(primary_key=True)
+    criterion: str = Field(primary_key=True)
+    version: str = Field(primary_key=True)
+    retired: bool = False
+    validated_at: float | None = None
+    models: list[str] = Field(default_factory=list, sa_type=JSON)  # that served it then
+    pairs: list[Any] = Field(default_factory=list, sa_type=JSON)  # of a label and a verdict
 
 
 STORE: Table = metadata.tables["store"]
@@ -149,3 +205,7 @@ RUNS: Table = metadata.tables["runs"]
 EXECUTIONS: Table = metadata.tables["executions"]
 CACHED_ANSWERS: Table = metadata.tables["cached_answers"]
 JUDGMENTS: Table = metadata.tables["judgments"]
+SPENDING: Table = metadata.tables["spending"]
+SAMPLES: Table = metadata.tables["samples"]
+LABELS: Table = metadata.tables["labels"]
+STANDINGS: Table = metadata.tables["standings"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from oloproof_core.errors import CallFailed
 from oloproof_core.jsondata import Json, encode
-from oloproof_core.records import Answer, Call
+from oloproof_core.records import Answer, Call, Usage
 from oloproof_core.scrubbing import Scrubber
 
 
@@ -22,7 +22,7 @@ class System(ABC):
             failure.detail = self.scrubber.clean(failure.detail)
             raise
         # Masking it would change what is judged, and could pass a check for leaked secrets.
-        if any(self.scrubber.finds_credential(part) for part in answer if isinstance(part, str)):
+        if any(map(self.scrubber.finds_credential, [*answer[:2], answer.usage.model or ""])):
             raise CallFailed("secret_in_answer", "the answer holds a credential and was not kept")
         return answer
 
@@ -38,15 +38,5 @@ class System(ABC):
 
 
 def make_answer(output: Json, artifacts: Mapping[str, Json], usage: Mapping[str, Json]) -> Answer:
-    model = usage.get("model")
-    return Answer(
-        output=encode(output),
-        artifacts=encode(artifacts) if artifacts else "{}",
-        input_tokens=_tokens(usage.get("input_tokens")),
-        output_tokens=_tokens(usage.get("output_tokens")),
-        model=model[:200] if isinstance(model, str) and model.isprintable() else None,
-    )
-
-
-def _tokens(value: Json) -> int | None:
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
+    reported = Usage.reported(*map(usage.get, Usage._fields))
+    return Answer(encode(output), encode(artifacts) if artifacts else "{}", reported)

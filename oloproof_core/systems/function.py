@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from oloproof_core.config.limits import MB, Limits
 from oloproof_core.errors import CallFailed, ConfigError
-from oloproof_core.jsondata import TooDeep, parse
+from oloproof_core.jsondata import Json, TooDeep, parse
 from oloproof_core.records import Answer, Call
 from oloproof_core.scrubbing import Scrubber
 from oloproof_core.systems.base import System, make_answer
@@ -18,14 +18,14 @@ class FunctionSystem(System):
     def __init__(
         self, loaded: Loaded, timeout_s: float, records: Sequence[str], limits: Limits
     ) -> None:
-        self._function, self._timeout_s = loaded.function, timeout_s
+        self._function, self._timeout_s = loaded.target, timeout_s
         self._records, self._limits = records, limits
         self.identity = {"code": loaded.version, "records": sorted(records)}
         self.scrubber = Scrubber()
 
     async def _answer(self, call: Call) -> Answer:
         recording.current.set(recorded := recording.Recording())
-        output = await call_user(lambda: self._function(json.loads(call.input)), self._timeout_s)
+        output = await self._output(call)
         if output is None:
             raise CallFailed("output_missing", "the function returned None")
         for kind in self._records:
@@ -40,6 +40,9 @@ class FunctionSystem(System):
             raise CallFailed("response_too_deep", str(TooDeep(self._limits.nesting))) from None
         except (TypeError, ValueError) as error:
             raise CallFailed("not_json", f"the answer is not JSON data: {error}") from None
+
+    async def _output(self, call: Call) -> Json:
+        return await call_user(lambda: self._function(json.loads(call.input)), self._timeout_s)
 
     def _within_limits(self, answer: Answer) -> Answer:
         if len(answer.output) + len(answer.artifacts) > self._limits.response_mb * MB:

@@ -1,9 +1,10 @@
 """A system behind a URL."""
 
 import json
-import re
+from base64 import b64encode
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import BeforeValidator, field_validator
 
@@ -11,14 +12,11 @@ from oloproof_core.config.environment import Variables
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.model import Name, Positive, Settings, Text, problem
 from oloproof_core.errors import CallFailed, ConfigError, suggest
-from oloproof_core.jsondata import ABSENT, Json, as_text, encode, paths, pick, readable
+from oloproof_core.jsondata import ABSENT, Json, as_text, encode, leaves, paths, pick, readable
 from oloproof_core.records import Answer, Call
 from oloproof_core.scrubbing import SECRET_NAME, Scrubber
 from oloproof_core.systems.base import System, make_answer
 from oloproof_core.systems.template import first_unfilled, placeholders, render
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_ERROR_ENVELOPE = {"error", "message", "detail", "code", "status", "type", "id", "request_id"}
 
 
 class Usage(Settings):
@@ -52,15 +50,16 @@ class HttpSettings(Settings):
 
 
 class HttpSystem(System):
-    def __init__(self, settings: HttpSettings, variables: Variables, limits: Limits) -> None:
+    def __init__(
+        self, settings: HttpSettings, variables: Variables, limits: Limits, fields: Sequence[str]
+    ) -> None:
         from oloproof_core.calls.http import JsonEndpoint  # aiohttp is slow to import
 
-        self._settings = settings
+        self._settings, self._fields = settings, fields
         self._placeholders = placeholders(settings.body)
         self._usage_paths = settings.usage.model_dump(exclude_none=True) if settings.usage else {}
         url = variables.expand(settings.url)
         headers = {name: variables.expand(value) for name, value in settings.headers.items()}
-        _check_address(url, headers)
         self._endpoint = JsonEndpoint(settings.method, url, headers, settings.timeout_s, limits)
         self.identity = settings.model_dump(exclude={"timeout_s", "version"}) | {"url": url}
         self.scrubber = Scrubber(_secrets(url, headers, variables), variables.used.values())
@@ -94,9 +93,10 @@ class HttpSystem(System):
     def _output(self, response: Json) -> Json:
         path = self._settings.output_path
         output = pick(response, path)
-        if isinstance(response, dict) and response.get("error"):
-            only_an_error = response.keys() <= _ERROR_ENVELOPE and output is response
-            if only_an_error or output in (ABSENT, None, "", {}, []):
+        if isinstance(response, dict) and (response.get("error") or response.get("errors")):
+            # An answer may have such a field of its own, and stands if there is something to judge.
+            judged = [output] if path else [pick(output, field) for field in self._fields]
+            if all(leaf in (ABSENT, None, "") for leaf in leaves(judged)):
                 raise CallFailed("error_response", readable(response))
         if output is ABSENT or output is None:
             raise CallFailed(
@@ -126,25 +126,14 @@ def _query(body: dict[str, Json]) -> dict[str, str]:
     return query
 
 
-def _check_address(url: str, headers: dict[str, str]) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ConfigError("`url` should look like https://host/path.")
-    for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
-            raise ConfigError(f"the header {name!r} holds a character that HTTP does not allow.")
-        if parts.username and name.lower() == "authorization":
-            raise ConfigError("give credentials in `url` or in an Authorization header, not both.")
-
-
 def _secrets(url: str, headers: dict[str, str], variables: Variables) -> list[str]:
     parts = urlsplit(url)
     named = [*headers.items(), *parse_qsl(parts.query), *variables.used.items()]
     values = [value for name, value in named if SECRET_NAME.search(name)]
     values += variables.from_secret_store
     # "Bearer abc" is usually echoed without its scheme.
-    return [value.rpartition(" ")[2] for value in values] + [parts.password or ""]
+    secrets = [value.rpartition(" ")[2] for value in values]
+    if parts.username:
+        login = unquote(f"{parts.username}:{parts.password or ''}")
+        secrets += [login.partition(":")[2], b64encode(login.encode()).decode()]
+    return secrets

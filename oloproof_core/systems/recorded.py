@@ -7,7 +7,7 @@ from oloproof_core.datasets.rows import read_rows
 from oloproof_core.datasets.spool import Spool
 from oloproof_core.errors import CallFailed, ConfigError
 from oloproof_core.jsondata import digest
-from oloproof_core.records import Answer, Call
+from oloproof_core.records import Answer, Call, Usage
 from oloproof_core.scrubbing import Scrubber
 from oloproof_core.systems.base import System, make_answer
 
@@ -30,8 +30,9 @@ class RecordedSystem(System):
             if not all(isinstance(extra, dict) for extra in extras):
                 raise row.error("'artifacts' and 'usage' should be objects.")
             answer = make_answer(output, *extras)
-            self._tickets[case_id] = None if output is None else self._spool.put(tuple(answer))
-            digests.append(digest(case_id, *answer))
+            flat = (*answer[:2], *answer.usage)
+            self._tickets[case_id] = None if output is None else self._spool.put(flat)
+            digests.append(digest(case_id, *flat))
         if not digests:
             raise ConfigError(f"{path}: there are no answers in this file.")
         self.identity = {"answers": digest(*sorted(digests))}
@@ -40,7 +41,8 @@ class RecordedSystem(System):
     async def _answer(self, call: Call) -> Answer:
         if (ticket := self._tickets.get(call.case_id)) is None:
             raise CallFailed("not_recorded", "the file of answers has no output for this case id")
-        return Answer(*self._spool.get(ticket))
+        output, artifacts, *usage = self._spool.get(ticket)
+        return Answer(output, artifacts, Usage(*usage))
 
     async def close(self) -> None:
         self._spool.close()

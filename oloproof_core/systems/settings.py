@@ -1,5 +1,6 @@
 """The `system:` section of oloproof.yaml."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,32 +12,32 @@ from oloproof_core.config.model import Name, Positive, Settings, Text, problem
 from oloproof_core.systems.base import System
 from oloproof_core.systems.function import FunctionSystem
 from oloproof_core.systems.http import HttpSettings, HttpSystem
+from oloproof_core.systems.rag import RagSettings, RagSystem
 from oloproof_core.systems.recorded import RecordedSystem
 from oloproof_core.usercode.loading import Reference, load
 
-_KINDS = ("http", "callable", "recorded")
+_KINDS = ("http", "callable", "recorded", "rag")
 
 
 class SystemSettings(Settings):
-    not_built = frozenset({"rag"})
-
     name: Name = "system"
     version: Name | None = None
     config: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     http: HttpSettings | None = None
     callable: Reference | None = None
     recorded: Text | None = None
+    rag: RagSettings | None = None
     timeout_s: Positive = 120
     records: tuple[Name, ...] = ()
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
-            raise problem("give exactly one of `http`, `callable` and `recorded`.")
+            raise problem("give exactly one of `http`, `callable`, `recorded` and `rag`.")
         for name in {"timeout_s", "records"} & self.model_fields_set:
-            if self.callable is None:
+            if self.callable is None and self.rag is None:
                 hint = "; for HTTP see system.http.timeout_s and .artifacts" if self.http else ""
-                raise problem(f"applies to a callable system only{hint}.", name)
+                raise problem(f"applies to a callable or rag system only{hint}.", name)
         if self.http and self.http.version and self.version not in (None, self.http.version):
             raise problem("differs from system.http.version; keep one of them.", "version")
         return self
@@ -49,9 +50,14 @@ class SystemSettings(Settings):
     def declared_version(self) -> str | None:
         return self.version or (self.http.version if self.http else None)
 
-    def build(self, folder: Path, variables: Variables, limits: Limits) -> System:
+    def build(
+        self, folder: Path, variables: Variables, limits: Limits, fields: Sequence[str]
+    ) -> System:
+        """`fields` are the parts of an output that the evaluators read."""
         if self.http:
-            return HttpSystem(self.http, variables, limits)
+            return HttpSystem(self.http, variables, limits, fields)
         if self.callable:
             return FunctionSystem(load(self.callable, folder), self.timeout_s, self.records, limits)
+        if self.rag:
+            return RagSystem(self.rag, folder, self.timeout_s, self.records, limits)
         return RecordedSystem(folder / str(self.recorded), limits)

@@ -3,7 +3,7 @@
 import importlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.util import cache_from_source
 from operator import attrgetter
@@ -36,24 +36,34 @@ Reference = Annotated[str | Function, PlainValidator(_reference)]
 
 
 class Loaded(NamedTuple):
-    function: Function
+    target: Any
     version: str
 
 
-def load(reference: str | Function, folder: Path) -> Loaded:
-    if not isinstance(reference, str):
-        # Nothing tells whether a live object changed, so what it returns is never reused.
-        return Loaded(reference, uuid4().hex)
+def load(reference: Any, folder: Path, needs: Sequence[str] = ("__call__",)) -> Loaded:
+    """The object that `module:name` names, which must have the attributes in `needs`."""
+    # Nothing tells whether a live object changed, so what it returns is never reused.
+    loaded = (
+        _load(reference, folder) if isinstance(reference, str) else Loaded(reference, uuid4().hex)
+    )
+    for name in needs:
+        if not hasattr(loaded.target, name):
+            lack = "is not a function" if name == "__call__" else f"has no `{name}` method"
+            raise ConfigError(f"{reference if isinstance(reference, str) else 'it'} {lack}.")
+    return loaded
+
+
+def _load(reference: str, folder: Path) -> Loaded:
     module, _, name = reference.partition(":")
     with _importing:
         sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-        sources = project_sources(module, folder)
-        if _imported.get(module) != sources:
+        if _imported.get(module) != (sources := project_sources(module, folder)):
             _forget(sources)
-            _imported[module] = sources
-        function = _import(module, name)
+        target = _import(module, name)
+        # Again, since importing it may have put more of the project on the path.
+        sources = _imported[module] = project_sources(module, folder)
     version = digest(reference, *(f"{name}={sha}" for name, (_, sha) in sorted(sources.items())))
-    return Loaded(function, version)
+    return Loaded(target, version)
 
 
 def _forget(sources: Sources) -> None:
@@ -68,16 +78,13 @@ def _forget(sources: Sources) -> None:
     importlib.invalidate_caches()
 
 
-def _import(module: str, name: str) -> Function:
+def _import(module: str, name: str) -> Any:
     try:
         imported = importlib.import_module(module)
     except (Exception, SystemExit) as error:
         detail = Scrubber().clean(f"{type(error).__name__}: {error}")
         raise ConfigError(f"importing {module!r} raised {type(error).__name__}.", detail) from None
     try:
-        function: object = attrgetter(name)(imported)
+        return attrgetter(name)(imported)
     except AttributeError:
-        function = None
-    if not callable(function):
-        raise ConfigError(f"the module {module!r} has no function {name!r}.")
-    return function
+        raise ConfigError(f"the module {module!r} has no function {name!r}.") from None

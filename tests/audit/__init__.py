@@ -16,6 +16,7 @@ from oloproof_core.metrics.readings import Design, read, read_difference
 from oloproof_core.metrics.values import Cells, Values
 from oloproof_core.stats import methods, quantile, sequential
 from oloproof_core.stats.binomial import clopper_pearson
+from oloproof_core.stats.correction import Corrected
 from oloproof_core.stats.drift import Detector
 from oloproof_core.stats.ranking import RocAuc
 
@@ -125,7 +126,7 @@ def order_statistics_audit():
         return max(below.cdf(lower - 1) if lower else 0, below.sf(upper - 1) if upper else 0)
 
     sizes = itertools.product([*range(1, 120), 1000], (0.05, 0.5, 0.95, 0.99))
-    return [Finding(max(itertools.starmap(error, sizes)), "n from 1 to 1,000, four quantiles")]
+    return [Finding(max(itertools.starmap(error, sizes)), "1 to 1,000 cases, four quantiles")]
 
 
 def auc_audit(method):
@@ -140,6 +141,20 @@ def auc_audit(method):
     return [
         Finding(max(itertools.starmap(error, shapes)), "3 to 100 positives, uneven spreads", 1000)
     ]
+
+
+def label_corrected_audit():
+    def error(labelled, weight, false_pass, false_fail):
+        def interval(rng):
+            truth = rng.random(600) < 0.85
+            verdicts = rng.random(600) < np.where(truth, 1 - false_fail, false_pass)
+            return Corrected(truth[:labelled] * 1.0, verdicts * 1.0, weight).bounds(TAIL)
+
+        return simulated(interval, 0.85, 400)
+
+    judges = [(100, 1, 0.05, 0.05), (20, 1, 0.9, 0), (70, 0.5, 1, 1)]
+    how = "20 to 100 labels; a good, a lenient and an always wrong judge"
+    return [Finding(max(itertools.starmap(error, judges)), how, 400)]
 
 
 def early_stopping_audit():
@@ -179,6 +194,7 @@ METHODS = {
     methods.GAFFKE_PAIRED: paired_audit,
     methods.ORDER_STATISTICS: order_statistics_audit,
     methods.HOEFFDING_AUC: lambda: auc_audit("hoeffding"),
+    methods.LABEL_CORRECTED: label_corrected_audit,
 }
 PROCEDURES = {"Early stopping": early_stopping_audit, "Drift alarm": drift_audit}
 APPROXIMATE = {methods.DELONG_LOGIT: lambda: auc_audit("delong")}

@@ -148,3 +148,22 @@ def test_a_stored_run_keeps_its_evidence_whatever_later_runs_do(warm, system):
     assert warm.cli("gate", reusing.run_id).code == 0
     with stored_run(reusing.run_id, warm.config_path) as run:
         assert run.row.result == reusing.model_dump(mode="json")
+
+
+def test_errors_that_count_as_failures_are_not_worn_away_by_running_again(project, system):
+    project.evaluator(type="exact_match", field="label", on_execution_error="fail")
+    system.fail_on({0}, Raw(status=400))
+    project.evaluate()
+    system.fail_on({1}, Raw(status=400))
+    result = project.evaluate()
+    assert (result.cache.reused, result.metric("right").n_failures) == (0, 1)
+
+
+def test_a_functions_stored_verdicts_are_spot_checked(project):
+    banned = project.write("banned.txt", "no")
+    source = f"def fine(output): return output['label'] != open({str(banned)!r}).read()"
+    project.write("checks.py", source)
+    project.evaluator(type="python", callable="checks:fine", deterministic=True)
+    assert project.evaluate().allowed
+    banned.write_text("yes")
+    assert project.evaluate(system_version="v2").exit_code == 1

@@ -70,3 +70,14 @@ def test_early_stopping_makes_no_call_past_the_look(flow_project, cluster, syste
     flow_project.rules({"min": 0.8}, early_stopping=True)
     run = flow_project.cli("run", "--dask", cluster.address, "--json").json
     assert (run["status"], len(system.calls)) == ("DECIDED_EARLY", 38)
+
+
+def test_the_budget_holds_across_workers(flow_project, cluster, system):
+    flow_project.cases(cases(400))
+    flow_project.configure(budget={"model_calls": 130})
+    run = flow_project.cli("run", "--dask", cluster.address, "--json").json
+    assert (run["stop"]["reason"], run["cache"]["executed"], len(system.calls)) == (
+        "budget",
+        130,
+        130,
+    )

@@ -1,7 +1,9 @@
 """The `oloproof` command. Each subcommand imports what it needs, so that all start quickly."""
 
 import gc
+import os
 import sys
+from typing import NoReturn
 
 
 def main() -> None:
@@ -11,7 +13,22 @@ def main() -> None:
 
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    verdict = _keep_the_exit_code()
     try:
         app()
+    except SystemExit as ending:
+        verdict.append(ending.code if isinstance(ending.code, int) else 0)
+        raise
     finally:
         gc.freeze()  # likewise at exit
+
+
+def _keep_the_exit_code() -> list[int]:
+    """The user's code runs in this process, and its `os._exit(0)` must not read as a release."""
+    codes, ours, exit_now = [5], os.getpid(), os._exit
+
+    def guarded_exit(status: int) -> NoReturn:
+        exit_now(codes[-1] if os.getpid() == ours else status)
+
+    os._exit = guarded_exit
+    return codes

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from oloproof_flows.cli import evaluating, operating, reading, scaffolding
+from oloproof_flows.cli import evaluating, generating, labelling, operating, reading, scaffolding
 
 app = typer.Typer(
     help="Decide, on valid intervals, whether an AI system is good enough to ship.",
@@ -28,6 +28,9 @@ for command in (
     operating.notify,
 ):
     app.command()(command)
+app.add_typer(labelling.labels, name="labels")
+app.add_typer(labelling.evaluators, name="evaluators")
+app.add_typer(generating.generate, name="generate")
 
 
 def _show_version(asked: bool) -> None:

@@ -7,7 +7,13 @@ import typer
 
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
-from oloproof_flows.cli.output import print_result, print_view, reporting_errors, reserve_stdout
+from oloproof_flows.cli.output import (
+    print_json,
+    print_result,
+    print_view,
+    reporting_errors,
+    reserve_stdout,
+)
 
 if TYPE_CHECKING:
     from oloproof_core.pipeline.request import Request
@@ -18,6 +24,7 @@ def check(
     config: options.Config = options.DEFAULT_CONFIG,
     policy: options.Policy = None,
     system_version: options.SystemVersion = None,
+    allow_adversarial: options.AllowAdversarial = False,
 ) -> None:
     """Check the files, try one case, and say what this suite can decide."""
     with reporting_errors():
@@ -25,7 +32,9 @@ def check(
         from oloproof_core.pipeline.request import Request
 
         reserve_stdout()
-        view, exit_code = preflight.check(Request(config, policy, system_version))
+        view, exit_code = preflight.check(
+            Request(config, policy, system_version, allow_adversarial=allow_adversarial)
+        )
         print_view(view)
         raise typer.Exit(exit_code)
 
@@ -49,6 +58,10 @@ def run(
         str | None,
         typer.Option(metavar="ADDRESS", help="Run the shards on this Dask scheduler's workers."),
     ] = None,
+    allow_adversarial: options.AllowAdversarial = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Only quote the run, from an earlier one.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the suite, judge the answers and gate the release."""
@@ -56,7 +69,21 @@ def run(
         from oloproof_core.pipeline.request import Request
 
         reserve_stdout()
-        request = Request(config, policy, system_version, cache, max_runtime, baseline)
+        request = Request(
+            config,
+            policy,
+            system_version,
+            cache,
+            max_runtime,
+            baseline,
+            allow_adversarial=allow_adversarial,
+        )
+        if estimate:
+            from oloproof_core.preflight import estimate as quoting
+
+            quote = quoting.estimate(request)
+            print_json(quote.model_dump(mode="json")) if as_json else print_view(quote.view())
+            return
         if dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect):
             from oloproof_flows.cli.flow_runs import run_as_flow
 

@@ -17,6 +17,7 @@ from oloproof_flows.server import drain, project_server
 def run_as_flow(request: Request, dask_address: str | None) -> Result:
     request.check_options()
     observer.current.set(display := ProgressDisplay())
+    display.allows_adversarial = request.allow_adversarial
     embedded = not os.environ.get("PREFECT_API_URL")
     with ExitStack() as stack:
         if embedded:

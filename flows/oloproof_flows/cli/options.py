@@ -38,3 +38,6 @@ Baseline = Annotated[
         help="Compare with this run. `auto` is the pinned baseline, or else the last allowed run.",
     ),
 ]
+AllowAdversarial = Annotated[
+    bool, Option("--allow-adversarial", help="Run generated attack cases on this system.")
+]

@@ -1,5 +1,7 @@
 """The commands that read the store and call nothing."""
 
+import sys
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -59,12 +61,21 @@ def pin(
 
         baseline = pin_baseline(None if clear else run, config)
         how = ", the last allowed run" if clear else ", pinned"
-        print(f"The baseline is {baseline.id}{how}." if baseline else "There is no baseline.")
+        gated = baseline and baseline.result and baseline.result["release_action"]
+        print(
+            f"The baseline is {baseline.id}{how}. Its gate was {gated}."
+            if baseline
+            else "There is no baseline."
+        )
 
 
 def _decide(run: str, baseline: str | None, config: str, policy: str | None, as_json: bool) -> None:
     with reporting_errors(as_json):
+        from oloproof_core.reports.wording import duration
+
         result = _gated(run, baseline, config, policy)
+        age = duration(time.time() - result.started_at.timestamp())
+        print(f"This run is {age} old, and says nothing of changes since.", file=sys.stderr)
         print_result(result, as_json)
         raise typer.Exit(result.exit_code)
 

@@ -34,7 +34,7 @@ def edit(project, old, new):
         (
             "  http:",
             "  timeout_s: 3\n  http:",
-            "system.timeout_s: applies to a callable system only",
+            "system.timeout_s: applies to a callable or rag system only",
         ),
         (
             "project:",
@@ -43,8 +43,8 @@ def edit(project, old, new):
         ),
         (
             "project:",
-            "adversarial: {sandboxed: true}\nproject:",
-            "adversarial: this setting is not supported yet",
+            "budget: {euros: 1}\nproject:",
+            "budget.euros: unknown setting",
         ),
         ("cases.jsonl", "nope.jsonl", "nope.jsonl: there is no such file."),
         (

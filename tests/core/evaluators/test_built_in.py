@@ -105,6 +105,8 @@ def test_a_remote_reference_is_refused_unfetched(project, system):
     ("options", "message"),
     [
         ({"type": "regex", "pattern": "("}, "not a valid regular expression"),
+        ({"type": "regex", "pattern": "\bword\b"}, "is a backspace"),
+        ({"type": "regex", "pattern": "a|b\n"}, "ends in a line break"),
         ({"type": "json_schema", "schema": {"type": "text"}}, "not a valid JSON Schema"),
         ({"type": "json_schema", "schema": {"requird": ["a"]}}, "Did you mean 'required'?"),
         ({"type": "python", "callable": "checks:odd"}, "nothing fills the parameter 'answer'"),
@@ -147,7 +149,7 @@ def test_python_verdicts_are_reused_until_the_code_changes(either_store, project
     source = f"def check(input, output):\n    with open({str(log)!r}, 'a') as f: f.write('.')\n"
     project.evaluator(type="python", callable="checks:check", deterministic=True)
     project.write("checks.py", source + "    return True")
-    assert project.evaluate().allowed and project.evaluate().allowed
+    assert project.evaluate().allowed and project.evaluate(cache="trust").allowed
     assert len(log.read_text()) == 30
     project.write("checks.py", source + "    return False")
     result = project.evaluate(cache="trust")

@@ -36,7 +36,7 @@ def test_a_comparison_needs_both_systems_to_answer_the_new_cases(project):
     baseline = run(project, "+" * 30)
     project.rules({"kind": "non_inferiority", "margin": 0.05})
     [plan] = run(project, "+" * 30, baseline=baseline.run_id).plans
-    assert (plan.more_cases, plan.calls) == (42, 84)
+    assert (plan.more_cases, plan.cost.system_calls) == (42, 84)
 
 
 def test_the_gate_gives_the_short_form_and_plan_the_cost(either_store, project, system):
@@ -45,8 +45,8 @@ def test_the_gate_gives_the_short_form_and_plan_the_cost(either_store, project, 
     project.cases(cases(40))
     assert "more cases would settle it as FAIL" in project.cli("run").out
     [plan] = project.cli("plan", "--json").json["plans"]
-    assert 200 < plan["more_cases"] < 260 and plan["tokens"] == 100 * plan["calls"]
+    assert 200 < plan["more_cases"] < 260 and plan["cost"]["tokens"] == 100 * plan["more_cases"]
     assert (
-        f"cost: {plan['calls']} system calls, {plan['tokens']:,.0f} tokens"
+        f"cost: {plan['more_cases']} system calls, {plan['cost']['tokens']:,} tokens"
         in project.cli("plan").out
     )

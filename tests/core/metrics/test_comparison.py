@@ -156,3 +156,17 @@ def test_auto_is_the_pinned_run_or_else_the_last_allowed(either_store, project):
     latest, pinned = run("+" * 100)
     assert pinned == first
     assert latest in project.cli("pin", "--clear").out
+
+
+@pytest.mark.parametrize("block_on", [["FAIL"], ["FAIL", "INSUFFICIENT_EVIDENCE"]])
+def test_a_regression_run_without_a_baseline_never_becomes_one(project, block_on):
+    project.cases(cases(100))
+    project.rules(NO_WORSE, block_on=block_on)
+    project.replay(outputs("+" * 100))
+    project.replay(outputs("-" * 100))
+    assert project.evaluate(baseline="auto").exit_code == 1
+
+
+def test_a_capped_metric_must_say_which_way_is_better(project):
+    project.rules({"max": 0.9}, NO_WORSE)
+    assert "`direction: max` if it is lower" in project.refusal()

@@ -143,3 +143,26 @@ def test_recorded_answers_are_replayed_and_the_rest_are_missing(project):
     assert (result.metric("right").n_observed, result.metric("right").n_missing) == (5, 95)
     project.cases([*rows, rows[0]], "answers.jsonl")
     assert "answers.jsonl:6" in project.refusal()
+
+
+def test_modules_on_a_path_that_the_system_adds_are_in_its_version(project):
+    project.function("""
+        import pathlib, sys
+        sys.path.insert(0, str(pathlib.Path(__file__).parent / "src"))
+        from logic import answer
+    """)
+    for word, code in [("yes", 0), ("nay", 1)]:
+        project.write("src/logic.py", f"def answer(case): return dict(label='{word}')")
+        assert project.cli("run", "--cache", "trust").code == code
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("def answer(case): os._exit(0)", 5),
+        ("atexit.register(os._exit, 0)\ndef answer(case): return dict(label='no')", 1),
+    ],
+)
+def test_the_users_code_cannot_exit_as_if_the_release_were_allowed(project, source, code):
+    project.function(f"import atexit, os\n{source}")
+    assert project.cli("run").code == code

@@ -76,6 +76,7 @@ def test_a_declared_artifact_that_is_lacking_stops_the_run(either_way):
     [
         ({"error": "busy"}, "error_response", "busy"),
         ({"error": "busy", "answer": ""}, "error_response", "busy"),
+        ({"error": "busy", "answer": {"text": ""}}, "error_response", "busy"),
         ({"reply": 1}, "output_missing", "reply"),
         ({"answer": None}, "output_missing", "answer"),
         (Raw(status=307, headers={"Location": "/moved"}), "redirect", "HTTP 307 to /moved"),
@@ -99,10 +100,20 @@ def test_a_bad_response_is_named_and_tried_once(project, system, response, cause
     assert result.metric("right").n_missing == 1
 
 
-def test_an_error_body_is_no_answer_even_without_an_output_path(project, system):
-    system.respond = lambda call: {"label": "yes"} if call.n else {"error": "busy"}
+@pytest.mark.parametrize(
+    "body",
+    [{"error": "busy", "retry_after": 3}, {"errors": [{"message": "busy"}], "data": None}],
+)
+def test_an_error_body_is_no_answer_even_without_an_output_path(project, system, body):
+    system.respond = lambda call: {"label": "yes", "error": "E42"} if call.n else body
     project.http(output_path=None)
-    assert [error.cause for error in project.evaluate().errors] == ["error_response"]
+    assert [(e.cause, e.count) for e in project.evaluate().errors] == [("error_response", 1)]
+
+
+def test_an_echoed_login_is_masked(project, system):
+    project.http(url=system.url.replace("//", "//bob:hunter2@"))
+    system.respond = lambda call: Raw(call.headers["Authorization"].encode(), 401)
+    assert project.evaluate().stop.detail == "Basic [redacted]"
 
 
 def test_odd_characters_are_stored_intact_and_printed_safely(either_store, project, system):

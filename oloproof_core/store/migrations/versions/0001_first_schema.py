@@ -1,4 +1,4 @@
-"""Suites, runs, executions, judgments and the answer cache."""
+"""The first schema."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def upgrade() -> None:
         *_columns(sa.Float, "finished_at", nullable=True),
         *_columns(sa.Integer, "replicates", "min_slice_support"),
         *_columns(sa.Boolean, "nightly", "pinned"),
-        *_columns(sa.JSON, "criteria", "declared_metrics", "slices", "policy", "cache"),
+        *_columns(sa.JSON, "criteria", "declared_metrics", "slices", "pricing", "policy", "cache"),
         *_columns(sa.JSON, "early_stopping", "stop", "result", nullable=True),
     )
     op.create_table(
@@ -71,7 +71,8 @@ def upgrade() -> None:
         *_columns(sa.Boolean, "positive", nullable=True),
         *_columns(sa.Float, "judged_at"),
         *_columns(sa.String, "digest"),
-        *_columns(sa.String, "reason", "cache_key", "detail", nullable=True),
+        *_columns(sa.Integer, "input_tokens", "output_tokens", nullable=True),
+        *_columns(sa.String, "model", "reason", "cache_key", "detail", nullable=True),
         sqlite_with_rowid=False,
     )
     reusable = sa.text("cache_key IS NOT NULL")
@@ -81,4 +82,32 @@ def upgrade() -> None:
         ["cache_key"],
         sqlite_where=reusable,
         postgresql_where=reusable,
+    )
+    op.create_table(
+        "spending",
+        *_columns(sa.String, "run_id", primary_key=True),
+        *_columns(sa.Integer, "system_calls", "judge_calls", "unpriced_calls"),
+        *_columns(sa.BigInteger, "input_tokens", "output_tokens"),
+        *_columns(sa.Float, "usd"),
+    )
+    op.create_table(
+        "samples",
+        *_columns(sa.String, "id", primary_key=True),
+        *_columns(sa.String, "project", "criterion", "suite", "answers", "run_id", "version"),
+        *_columns(sa.Integer, "seed"),
+        *_columns(sa.Float, "weight"),
+    )
+    op.create_table(
+        "labels",
+        *_columns(sa.String, "sample_id", primary_key=True),
+        *_columns(sa.Integer, "position", primary_key=True),
+        *_columns(sa.Float, "value", "labelled_at"),
+        *_columns(sa.String, "note", nullable=True),
+    )
+    op.create_table(
+        "standings",
+        *_columns(sa.String, "project", "criterion", "version", primary_key=True),
+        *_columns(sa.Boolean, "retired"),
+        *_columns(sa.Float, "validated_at", nullable=True),
+        *_columns(sa.JSON, "models", "pairs"),
     )

@@ -1,0 +1,139 @@
+"""`labels` and `evaluators`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oloproof_flows.cli import options
+from oloproof_flows.cli.output import print_json, print_view, reporting_errors
+
+labels = typer.Typer(help="Label a blind sample of a run's answers.", no_args_is_help=True)
+evaluators = typer.Typer(help="See and change which evaluators may gate.", no_args_is_help=True)
+
+Criterion = Annotated[
+    str | None, typer.Argument(help="By default, the only one that needs validating.")
+]
+OfRun = Annotated[str, typer.Option("--run", metavar="RUN", help="The run whose answers to use.")]
+Size = Annotated[int, typer.Option(min=1, help="How many cases. More extends the same sample.")]
+
+
+@labels.command()
+def export(
+    criterion: Criterion = None,
+    run: OfRun = "latest",
+    size: Size = 100,
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("labels.csv"),
+    config: options.Config = options.DEFAULT_CONFIG,
+) -> None:
+    """Write a random sample of answers, without their verdicts, for a person to label."""
+    with reporting_errors():
+        from oloproof_core.labels.files import export_sample
+        from oloproof_core.labels.items import Sheet, choices
+        from oloproof_core.runs.stored import stored_run
+
+        with stored_run(run, config) as stored:
+            count = export_sample(sheet := Sheet(stored, criterion), size, out)
+        print(f"Wrote {count:,} answers to {out}. Working down from the top, fill in the label")
+        print(f"column with {choices(sheet.spec)}. Then: oloproof labels import {out}")
+
+
+@labels.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(help="An exported sample, with its labels.")],
+    config: options.Config = options.DEFAULT_CONFIG,
+) -> None:
+    """Store the labels in a file: all of them, or none if any row is wrong."""
+    with reporting_errors():
+        from oloproof_core.config.source import Source
+        from oloproof_core.labels.files import import_labels
+        from oloproof_core.runs.stored import open_store, project_name
+
+        with open_store(Source.read(config, "config")) as store:
+            counts = import_labels(store, project_name(config), file)
+        for criterion, count in counts.items():
+            print(f"Stored {count:,} labels. Next: oloproof evaluators validate {criterion}")
+
+
+@labels.command()
+def review(
+    criterion: Criterion = None,
+    run: OfRun = "latest",
+    size: Size = 100,
+    config: options.Config = options.DEFAULT_CONFIG,
+) -> None:
+    """Label the same sample in the terminal. Each label is stored as it is given."""
+    with reporting_errors():
+        from oloproof_core.labels.items import Sheet, choices, read_label
+        from oloproof_core.reports.blocks import Toned, View
+        from oloproof_core.runs.stored import stored_run
+        from oloproof_core.store.labels import add
+
+        with stored_run(run, config) as stored, suppress(EOFError, KeyboardInterrupt):
+            sheet = Sheet(stored, criterion)
+            spec = sheet.spec
+            print_view(View(Toned(spec.id, "plain"), (spec.rubric or "").splitlines(), []))
+            for number, item in enumerate(sheet.items(size), start=1):
+                if (label := item.label) is None:
+                    lines = [f"{name}: {text}" for name, text in item.content.items() if text]
+                    print_view(View(Toned(f"{number}. {item.case_id}", "unsure"), lines, []))
+                    while label is None:
+                        label = read_label(input(f"{choices(spec)} (Ctrl-D stops): "), spec)
+                    add(stored.store, sheet.sample.id, [(item.position, label, None)])
+        print(f"\nNext: oloproof evaluators validate {criterion or ''}".rstrip())
+
+
+@evaluators.command("list")
+def list_(
+    run: OfRun = "latest",
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show where each of a run's evaluators stands."""
+    with reporting_errors(as_json):
+        from oloproof_core.labels.validation import status, status_view
+        from oloproof_core.runs.stored import run_to_gate
+
+        with run_to_gate(run, config, policy) as stored:
+            found = [status(stored, spec) for spec in stored.criteria]
+        documents = {"evaluators": [each.model_dump(mode="json") for each in found]}
+        print_json(documents) if as_json else print_view(status_view(stored, found))
+
+
+@evaluators.command()
+def validate(
+    criterion: Criterion = None,
+    run: OfRun = "latest",
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure an evaluator against the labels. Exits 3 unless it may then gate."""
+    with reporting_errors(as_json):
+        from oloproof_core.labels import validation
+        from oloproof_core.runs.stored import run_to_gate
+
+        with run_to_gate(run, config, policy) as stored:
+            found = validation.validate(stored, criterion)
+        view = validation.status_view(stored, [found])
+        print_json(found.model_dump(mode="json")) if as_json else print_view(view)
+        raise typer.Exit(3 if found.reasons else 0)
+
+
+@evaluators.command()
+def retire(
+    criterion: str,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
+    run: OfRun = "latest",
+    config: options.Config = options.DEFAULT_CONFIG,
+) -> None:
+    """Stop this version of an evaluator from deciding: its rules go to a person."""
+    with reporting_errors():
+        from oloproof_core.labels import validation
+        from oloproof_core.runs.stored import stored_run
+
+        with stored_run(run, config) as stored:
+            found = validation.retire(stored, criterion, retired=not undo)
+        print_view(validation.status_view(stored, [found]))

@@ -1,0 +1,1 @@
+"""Evaluators that ask a model. Each must be validated against labels before it can gate."""

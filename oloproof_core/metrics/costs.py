@@ -1,0 +1,55 @@
+"""What one more case would cost, going by a run's evidence."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from oloproof_core.config.spending import Price, cost_usd, price_of
+from oloproof_core.results import Cost
+from oloproof_core.runs.stored import Run
+from oloproof_core.store import spending
+
+
+class Rate(NamedTuple):
+    """The mean of one call."""
+
+    tokens: float
+    usd: float | None
+    seconds: float
+    share: float  # of the run's cases and replicates that took such a call
+
+    def times(self, calls: float, judge: bool = False) -> Cost:
+        return Cost(
+            system_calls=0 if judge else round(calls),
+            judge_calls=round(calls) if judge else 0,
+            tokens=round(self.tokens * calls),
+            usd=None if self.usd is None else self.usd * calls,
+            call_seconds=self.seconds * calls,
+        )
+
+
+def rate(
+    run: Run, pricing: Sequence[Price], criterion: str | None = None, model: str | None = None
+) -> Rate | None:
+    """Of the system, or of a criterion's judge priced as `model`. None if it never answered."""
+    rows = spending.by_model(run.store, run.row, criterion)
+    if not (calls := sum(row[1] for row in rows)):
+        return None
+    costs = [
+        cost_usd(
+            price_of(pricing, *([model] if model else [served, run.row.system])), sent, received
+        )
+        for served, _, sent, received, _ in rows
+    ]
+    usd = None if None in costs else sum(filter(None, costs)) / calls
+    tokens = sum((row[2] or 0) + (row[3] or 0) for row in rows) / calls
+    seconds = sum(row[4] or 0 for row in rows) / calls / 1000
+    return Rate(tokens, usd, seconds, calls / run.cases_needed / run.row.replicates)
+
+
+def of_more_calls(run: Run, calls: int) -> Cost:
+    """So many calls to the system, with the judging of their answers."""
+    total = (rate(run, run.pricing) or Rate(0, None, 0, 1)).times(calls)
+    for spec in run.criteria:
+        if spec.model and (judge := rate(run, run.pricing, spec.id, spec.model)):
+            total += judge.times(calls * judge.share, judge=True)
+    return total

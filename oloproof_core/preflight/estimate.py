@@ -1,0 +1,62 @@
+"""`run --estimate`: what a run would cost, going by an earlier one."""
+
+from oloproof_core.config.spending import Budget
+from oloproof_core.errors import ConfigError
+from oloproof_core.metrics.costs import Rate, rate
+from oloproof_core.pipeline.lifecycle import new_row
+from oloproof_core.pipeline.request import Request
+from oloproof_core.reports.blocks import Toned, View
+from oloproof_core.reports.wording import cost_in_words, counted
+from oloproof_core.results import Cost, Document
+from oloproof_core.reuse import PROBES_PER_ROUND
+from oloproof_core.runs.stored import Run, open_store
+from oloproof_core.store import cached_answers, runs, suites
+from oloproof_core.vocabulary import CacheMode
+
+_RUNS_SEARCHED = 20
+
+
+class Estimate(Document):
+    based_on: str
+    reused: int
+    cost: Cost
+    exceeds_budget: bool
+
+    def view(self) -> View:
+        lines = [
+            f"Going by {self.based_on}, with {counted(self.reused, 'stored answer')} reused.",
+            "Retries would add to it, and an early stop take from it. Nothing was called.",
+            *["That is over the budget, so the run would stop as PARTIAL."] * self.exceeds_budget,
+        ]
+        return View(Toned(f"About {cost_in_words(self.cost)}", "plain"), lines, [])
+
+
+def estimate(request: Request) -> Estimate:
+    with request.checked() as (project, policy, suite), open_store(project.source) as store:
+        suites.save(store, suite)
+        row, pricing = new_row(request, project, policy, suite.digest), project.settings.pricing
+        earlier = (Run(store, each) for each in runs.recent(store, row.project, _RUNS_SEARCHED))
+        rated = ((run, rate(run, pricing)) for run in earlier)
+        last, system = next(((run, found) for run, found in rated if found), (None, None))
+        if not (last and system):
+            raise ConfigError(
+                "No earlier run has answers to go by. A short one will do: --max-runtime 30."
+            )
+        total = suite.size * row.replicates
+        reused = 0 if request.cache == CacheMode.REFRESH else cached_answers.count(store, row)
+        probes = min(reused, PROBES_PER_ROUND) if request.cache == CacheMode.VERIFY else 0
+        cost = system.times((total - reused + probes) * project.system.is_live)
+        for spec in (each for each in project.criteria if each.model):
+            judge = rate(last, pricing, spec.id, spec.model) or Rate(0, None, 0, 0)
+            unchanged = spec.id in last.specs and last.specs[spec.id].version == spec.version
+            cost += judge.times(total - reused * min(1, judge.share) * unchanged, judge=True)
+        over = _exceeds(cost, project.settings.budget or Budget())
+        return Estimate(based_on=last.id, reused=reused, cost=cost, exceeds_budget=over)
+
+
+def _exceeds(cost: Cost, budget: Budget) -> bool:
+    used = cost.system_calls + cost.judge_calls, cost.tokens, cost.usd or 0
+    limits = budget.model_calls, budget.tokens, budget.usd
+    return any(
+        limit is not None and amount > limit for amount, limit in zip(used, limits, strict=True)
+    )

@@ -1,0 +1,95 @@
+"""What oloproof.yaml may say."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from oloproof_core.config.limits import Limits
+from oloproof_core.config.metrics import AnyDeclared
+from oloproof_core.config.model import (
+    Count,
+    FormatVersion,
+    Name,
+    Positive,
+    Settings,
+    problem,
+    refuse_repeats,
+)
+from oloproof_core.config.slices import SlicePath
+from oloproof_core.config.source import Source
+from oloproof_core.config.spending import Budget, Price
+from oloproof_core.datasets.rows import Row, read_rows, rows_in_memory
+from oloproof_core.evaluators import AnyEvaluator
+from oloproof_core.systems.settings import SystemSettings
+
+Slots = Annotated[Count, Field(ge=1, le=4096)]
+Category = Literal[
+    "raw_inputs",
+    "raw_outputs",
+    "judge_rationales",
+    "artifacts",
+    "error_detail",
+    "system_config",
+    "label_notes",
+    "span_names",
+]
+
+
+def _dataset(value: Any) -> Path | list[Any]:
+    if isinstance(value, list):
+        return value
+    if isinstance(value, str | Path):
+        return Path(value)
+    raise problem("should be the path of a file of cases.")
+
+
+class Concurrency(Settings):
+    system: Slots = 8
+    judge: Slots = 4
+
+
+class RateLimit(Settings):
+    system: Positive | None = None
+    judge: Positive | None = None
+
+
+class Adversarial(Settings):
+    sandboxed: bool = False
+
+
+class ProjectSettings(Settings):
+    version: FormatVersion = "1"
+    project: Name
+    dataset: Annotated[Path | list[Any], PlainValidator(_dataset)]
+    system: SystemSettings
+    evaluators: Annotated[tuple[AnyEvaluator, ...], Field(min_length=1)]
+    metrics: tuple[AnyDeclared, ...] = ()
+    slices: tuple[SlicePath, ...] = ()
+    min_slice_support: Count = 30
+    concurrency: Concurrency = Field(default_factory=Concurrency)
+    rate_limit: RateLimit = Field(default_factory=RateLimit)
+    replicates: Annotated[Count, Field(ge=1, le=1000)] = 1
+    limits: Limits = Field(default_factory=Limits)
+    budget: Budget | None = None
+    pricing: tuple[Price, ...] = ()
+    adversarial: Adversarial = Field(default_factory=Adversarial)
+    egress: tuple[Category, ...] = ()
+    export_key: Any = None  # written by the Oloproof tool; accepted so that its files work here
+
+    @model_validator(mode="after")
+    def _has_distinct_criteria(self) -> Self:
+        criteria = [each.criterion for each in self.evaluators]
+        refuse_repeats(criteria, "evaluators", "criterion")
+        refuse_repeats([each.id for each in self.metrics], "metrics", "id", taken=criteria)
+        refuse_repeats([each.model for each in self.pricing], "pricing", "model")
+        return self
+
+
+def dataset_rows(source: Source, settings: ProjectSettings) -> tuple[Iterator[Row], str]:
+    """The rows, and what to call them in a message."""
+    if isinstance(settings.dataset, list):
+        return rows_in_memory(settings.dataset, settings.limits), "dataset"
+    path = source.near(settings.dataset)
+    return read_rows(path, settings.limits), str(path)

@@ -1,0 +1,72 @@
+"""Blind samples, the labels that people gave them, and each evaluator's standing."""
+
+import time
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from oloproof_core.store.database import Store
+from oloproof_core.store.tables import (
+    EXECUTIONS,
+    LABELS,
+    SAMPLES,
+    STANDINGS,
+    RunRow,
+    SampleRow,
+    StandingRow,
+)
+
+_S, _L, _T = SAMPLES.c, LABELS.c, STANDINGS.c
+
+
+def fingerprint(store: Store, run: RunRow) -> str:
+    """The same for any two runs that hold the same answers to the same suite."""
+    columns, answers = EXECUTIONS.c, sha256(run.suite.encode())
+    digests = select(columns.digest).where(columns.run_id == run.id)
+    for rows in store.batches(digests.order_by(columns.position, columns.replicate)):
+        answers.update("".join(digest for (digest,) in rows).encode())
+    return answers.hexdigest()[:40]
+
+
+def add_sample(store: Store, sample: SampleRow) -> None:
+    store.write(store.insert(SAMPLES).on_conflict_do_nothing(), [sample.model_dump()])
+
+
+def sample_named(store: Store, project: str, sample_id: str) -> SampleRow | None:
+    return next(iter(_samples(store, _S.project == project, _S.id == sample_id)), None)
+
+
+def sample_of(store: Store, run: RunRow, criterion: str) -> SampleRow | None:
+    candidates = _samples(
+        store, _S.project == run.project, _S.criterion == criterion, _S.suite == run.suite
+    )
+    answers = candidates and fingerprint(store, run)
+    return next((sample for sample in candidates if sample.answers == answers), None)
+
+
+def add(store: Store, sample_id: str, labels: Sequence[tuple[int, float, str | None]]) -> None:
+    """Each is a position, a value and a note. A new label replaces the case's old one."""
+    shared = {"sample_id": sample_id, "labelled_at": time.time()}
+    rows = [shared | {"position": at, "value": value, "note": note} for at, value, note in labels]
+    store.write(store.upsert(LABELS), rows)
+
+
+def of_sample(store: Store, sample_id: str) -> dict[int, float]:
+    rows = store.rows(select(_L.position, _L.value).where(_L.sample_id == sample_id))
+    return {row.position: row.value for row in rows}
+
+
+def standing(store: Store, project: str, criterion: str, version: str) -> StandingRow:
+    key = {"project": project, "criterion": criterion, "version": version}
+    rows = store.rows(select(STANDINGS).filter_by(**key))
+    return StandingRow(**(rows[0]._mapping if rows else key))
+
+
+def save_standing(store: Store, row: StandingRow) -> None:
+    store.write(store.upsert(STANDINGS), [row.model_dump()])
+
+
+def _samples(store: Store, *conditions: ColumnElement[Any]) -> list[SampleRow]:
+    return [SampleRow(**row._mapping) for row in store.rows(select(SAMPLES).where(*conditions))]

@@ -1,0 +1,53 @@
+"""What a run has spent. Every process that works on it adds to one row."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import func, literal, select
+
+from oloproof_core.config.spending import Budget
+from oloproof_core.results import Spending
+from oloproof_core.store.database import AnyRow, Store
+from oloproof_core.store.tables import EXECUTIONS, JUDGMENTS, SPENDING, RunRow
+
+_S, _E, _J = SPENDING.c, EXECUTIONS.c, JUDGMENTS.c
+
+
+def start(store: Store, run_id: str) -> None:
+    store.write(SPENDING.insert().values(run_id=run_id, **dict.fromkeys(Spending.model_fields, 0)))
+
+
+def add(
+    store: Store, run_id: str, amounts: Mapping[str, float], within: Budget | None = None
+) -> bool:
+    """Adds nothing and returns False if any part of the budget is already used up."""
+    increments = {name: _S[name] + amount for name, amount in amounts.items()}
+    update = SPENDING.update().where(_S.run_id == run_id).values(increments)
+    if within:
+        used = _S.system_calls + _S.judge_calls, _S.input_tokens + _S.output_tokens, _S.usd
+        limits = zip(used, (within.model_calls, within.tokens, within.usd), strict=True)
+        update = update.where(*(spent < limit for spent, limit in limits if limit is not None))
+    with store.writing() as connection:
+        return bool(connection.execute(update).rowcount)
+
+
+def of_run(store: Store, run_id: str) -> Spending:
+    rows = store.rows(select(SPENDING).where(_S.run_id == run_id))
+    return Spending.model_validate(dict(rows[0]._mapping) if rows else {})
+
+
+def by_model(store: Store, run: RunRow, criterion: str | None) -> Sequence[AnyRow]:
+    """Model, calls, tokens in and out and milliseconds, behind a run's answers or verdicts.
+
+    Those that it reused count too: this is what its evidence cost, whenever that was paid.
+    """
+    table = _E if criterion is None else _J
+    time = func.sum(_E.latency_ms) if criterion is None else literal(0)
+    totals = select(
+        table.model, func.count(), func.sum(table.input_tokens), func.sum(table.output_tokens), time
+    )
+    made = (
+        [_E.cause.is_(None)]
+        if criterion is None
+        else [_J.criterion == criterion, _J.value.is_not(None)]
+    )
+    return store.rows(totals.where(table.run_id == run.id, *made).group_by(table.model))

@@ -1,0 +1,95 @@
+import pytest
+
+from tests.support.project import cases
+from tests.support.system import Raw, answer
+
+PRICES = [
+    {"model": "judge", "input_per_mtok": 1000, "output_per_mtok": 5000},  # $0.15 a call
+    {"model": "large", "input_per_mtok": 1000, "output_per_mtok": 0},  # $0.05 a call
+]
+
+
+@pytest.fixture
+def priced(project, system):
+    system.respond = lambda call: answer() | {"in": 50, "out": 5, "model": "large-2027-01-01"}
+    project.http(usage={"input_tokens": "in", "output_tokens": "out", "model": "model"})
+    project.configure(pricing=PRICES)
+    return project
+
+
+def test_a_budget_of_calls_is_exact_and_the_next_run_goes_on(either_store, either_way, system):
+    either_way.configure(budget={"model_calls": 20})
+    run = either_way.cli("run", "--json").json
+    assert (run["exit_code"], run["completeness"], run["stop"]["reason"]) == (
+        5,
+        "PARTIAL",
+        "budget",
+    )
+    assert (len(system.calls), run["metrics"][0]["n_observed"]) == (20, 20)
+    either_way.configure(budget={"model_calls": 10})
+    assert either_way.cli("run", "--cache", "trust").code == 0
+
+
+def test_slow_calls_in_flight_at_the_budget_are_waited_for(project, system):
+    system.respond = lambda call: system.released.wait(2.5) or answer()
+    project.configure(budget={"model_calls": 5})
+    assert project.evaluate().metric("right").n_observed == 5
+
+
+def test_retries_and_judge_calls_count(project, system, judge):
+    system.respond = lambda call: answer() if system.calls[1:] else Raw(status=503)
+    project.configure(budget={"model_calls": 40}, concurrency={"system": 1})
+    result = project.evaluate()
+    assert (len(system.calls), len(judge.calls), result.exit_code) == (31, 9, 5)
+    assert (result.spending.system_calls, result.spending.judge_calls) == (31, 9)
+
+
+@pytest.mark.parametrize("budget", [{"tokens": 550}, {"usd": 0.49}])
+def test_no_call_starts_once_tokens_or_dollars_are_used_up(priced, system, budget):
+    priced.configure(budget=budget, concurrency={"system": 1})
+    assert (priced.evaluate().stop.reason, len(system.calls)) == ("budget", 10)
+
+
+def test_results_show_calls_tokens_and_cost(priced, judge):
+    cost = {"id": "cost", "type": "quantile", "source": "cost_usd", "quantile": 0.5}
+    priced.configure(metrics=[cost])
+    spent = "Spent: 30 system and 30 judge calls; 4,500 tokens in and 450 out; $6.00."
+    assert spent in priced.cli("run").out
+    again = priced.evaluate(cache="trust")
+    assert (again.spending.usd, again.metric("cost").estimate) == (0, 0.05)
+
+
+def test_a_cost_that_cannot_be_known_is_refused_before_any_call(project, system, judge):
+    project.configure(budget={"usd": 5})
+    assert "the judge's model 'judge' is not under `pricing`" in project.refusal()
+    project.configure(pricing=PRICES)
+    assert "the cost of a call to the system cannot be known" in project.refusal()
+    assert not system.calls
+    project.configure(
+        pricing=[*PRICES, {"model": "bot", "input_per_mtok": 0, "output_per_mtok": 0}]
+    )
+    assert project.evaluate().spending.usd == pytest.approx(4.5)
+
+
+def test_an_unpriced_model_stops_a_run_under_a_dollar_limit(priced, system):
+    priced.configure(budget={"usd": 5}, pricing=PRICES[:1], concurrency={"system": 1})
+    assert (priced.evaluate().exit_code, len(system.calls)) == (2, 1)
+
+
+def test_an_estimate_calls_nothing_and_matches_the_run(either_store, priced, system, judge):
+    assert priced.cli("run", "--estimate").code == 2
+    priced.evaluate()
+    priced.cases(cases(100))
+    system.take_calls()
+    quote = priced.cli("run", "--estimate", "--json").json
+    assert not system.calls
+    spent, cost = priced.evaluate().spending, quote["cost"]
+    assert (
+        (cost["system_calls"], cost["judge_calls"])
+        == (spent.system_calls, spent.judge_calls)
+        == (78, 70)
+    )
+    assert cost["usd"] == pytest.approx(spent.usd)
+    priced.configure(budget={"usd": 10})
+    shown = priced.cli("run", "--estimate", "--cache", "refresh").out
+    assert "$20.00" in shown and "over the budget" in shown
