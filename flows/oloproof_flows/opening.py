@@ -13,6 +13,7 @@ from oloproof_core.pipeline.request import Request
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import CONFIG_FILE
 from oloproof_core.vocabulary import CacheMode
+from oloproof_flows import observer
 from oloproof_flows.boundary import guarded
 from oloproof_flows.liaison import Liaison
 from oloproof_flows.secrets import from_secret_block

@@ -109,6 +109,7 @@ def test_an_answer_is_delimited_data_and_stays_readable(project, system, any_jud
 
 def test_a_score_must_lie_on_its_scale(project, any_judge):
     any_judge.use(any_judge.provider, scale=[1, 5])
+    project.rules({"min": 3})
     any_judge.verdict = lambda prompt: {"score": 4 if '"n": 0' in prompt else 9}
     result = project.evaluate()
     assert (result.metric("right").estimate, result.errors[0].cause) == (4, "bad_verdict")
