@@ -63,7 +63,7 @@ def _row_at_the_end(run: Run) -> RunRow:
     row = runs.get(run.store, run.id)
     if row.status != RunStatus.RUNNING:
         return row
-    if judgments.count(run.store, row) < run.cases_needed * row.replicates * len(run.criteria):
+    if judgments.count(run.store, row) < run.cases_needed * row.replicates:
         runs.mark_stopped(run.store, run.id, _UNFINISHED)
     else:
         early = run.cases_needed < run.suite.size

@@ -85,6 +85,12 @@ def status_view(run: Run, statuses: Sequence[Status]) -> View:
         for each in statuses
         for reason in each.reasons
     ]
+    advice += [
+        f"{each.criterion}: no label is a failure, so nothing shows that it can tell one. "
+        "Validate it on a run with some bad answers."
+        for each in statuses
+        if each.validation and not each.validation.n_failures
+    ]
     policy = run.policy
     bars = (
         f"Bars, read on the bounds: agreement ≥ {policy.minimum_evaluator_agreement:.0%}, "

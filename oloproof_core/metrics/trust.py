@@ -45,7 +45,7 @@ def agreement(standing: StandingRow, policy: Policy) -> Agreement | None:
         n_failures=failures,
         n_caught=caught,
         # On a good system, a judge that passes everything agrees often and is hardly biased.
-        is_blind=clopper_pearson(caught, failures, 0, policy.tail)[1] < _CATCH_AT_LEAST,
+        is_blind=caught < _CATCH_AT_LEAST * failures,
     )
 
 

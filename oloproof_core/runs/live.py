@@ -72,7 +72,7 @@ class LiveRun(Run):
 
     def progress(self) -> Progress:
         tally = executions.tally(self.store, self.row)
-        judged = judgments.count(self.store, self.row) // len(self.criteria)
+        judged = judgments.count(self.store, self.row)
         return Progress(self.n_calls, tally.finished, tally.reused, tally.errors, judged)
 
     def _split(self) -> list["Shard"]:

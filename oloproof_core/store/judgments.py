@@ -67,4 +67,6 @@ def models(store: Store, run: RunRow, criterion: str) -> list[str]:
 
 
 def count(store: Store, run: RunRow) -> int:
-    return int(store.rows(select(func.count()).where(_J.run_id == run.id))[0][0])
+    """The executions that the slowest criterion has reached."""
+    counts = store.rows(select(func.count()).where(_J.run_id == run.id).group_by(_J.criterion))
+    return int(min(counts)[0]) if len(counts) == len(run.criteria) else 0
