@@ -42,7 +42,8 @@ async def answer(request):
 async def judge(request):
     await request.read()
     await asyncio.sleep(0.1)
-    message = {"role": "assistant", "content": '{"rationale": "Fine.", "passed": true}'}
+    verdict = '{"rationale": "Fine.", "passed": true, "pass": true}'  # each tool reads its own key
+    message = {"role": "assistant", "content": verdict}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
     stats["judge_calls"] += 1

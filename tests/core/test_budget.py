@@ -17,7 +17,7 @@ def priced(project, system):
     return project
 
 
-def test_a_budget_of_calls_is_exact_and_the_next_run_goes_on(either_store, either_way, system):
+def test_a_budget_of_calls_is_exact_and_the_next_run_goes_on(either_way, system):
     either_way.configure(budget={"model_calls": 20})
     run = either_way.cli("run", "--json").json
     assert (run["exit_code"], run["completeness"], run["stop"]["reason"]) == (
@@ -36,7 +36,7 @@ def test_slow_calls_in_flight_at_the_budget_are_waited_for(project, system):
     assert project.evaluate().metric("right").n_observed == 5
 
 
-def test_retries_and_judge_calls_count(project, system, judge):
+def test_retries_and_judge_calls_count(either_store, project, system, judge):
     system.respond = lambda call: answer() if system.calls[1:] else Raw(status=503)
     project.configure(budget={"model_calls": 40}, concurrency={"system": 1})
     result = project.evaluate()

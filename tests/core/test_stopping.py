@@ -60,8 +60,8 @@ def test_a_deadline_stops_the_run_before_its_next_call(either_way, system):
 
 
 def test_an_answer_in_flight_at_the_stop_is_kept(project, system):
-    system.respond = lambda call: system.released.wait(1.5) or answer()
-    result = project.evaluate(max_runtime_s=1)
+    system.respond = lambda call: project.await_stop() or answer()
+    result = project.evaluate(max_runtime_s=3)
     assert (len(system.calls), result.metric("right").n_observed) == (8, 8)
 
 

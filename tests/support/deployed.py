@@ -16,7 +16,7 @@ class Worker(Service):
             *("prefect", "worker", "start", "--pool", pool, "--type", "process"),
             HOME=str(folder),
             PREFECT_API_URL=prefect.url,
-            PREFECT_WORKER_QUERY_SECONDS="0.5",
+            PREFECT_WORKER_QUERY_SECONDS="1",
             PREFECT_WORKER_PREFETCH_SECONDS="0",
         )
         until(lambda: "started!" in self.log.read_text())

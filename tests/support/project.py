@@ -12,7 +12,8 @@ import yaml
 
 import oloproof_core
 from oloproof_core.reports.cases import Selection
-from oloproof_core.runs.stored import stored_run
+from oloproof_core.runs.stored import recent_runs, stored_run
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -132,6 +133,10 @@ class Project:
         with pytest.raises(oloproof_core.ConfigError) as raised:
             self.evaluate(**options)
         return str(raised.value).replace(f"{self.folder}{os.sep}", "")
+
+    def await_stop(self):
+        """For a server to hold its reply until the run has been stopped."""
+        until(lambda: recent_runs(self.config_path, 1)[0].status != "RUNNING")
 
     def stored(self, case_id, run="latest"):
         """The stored replicates of a case."""

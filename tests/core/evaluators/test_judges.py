@@ -143,7 +143,11 @@ def test_a_judge_is_retried_like_a_system(project, judge):
     assert verdict_on(project)["value"] is True
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.parametrize(
+    ("either_way", "provider"),
+    [("in process", "openai"), ("as a flow run", "anthropic")],
+    indirect=["either_way"],
+)
 def test_a_refused_key_is_an_outage_and_the_key_is_nowhere(either_way, system, judge, provider):
     judge.use(provider)
     either_way.environment["JUDGE_SECRET"] = "sk-wrong-9876543210"
@@ -161,9 +165,9 @@ def test_verdicts_from_before_an_outage_or_a_stop_are_kept(project, judge):
     judge.verdict = lambda prompt: Raw(status=401) if judge.calls[12:] else YES
     project.configure(concurrency={"judge": 1})
     assert project.evaluate().metric("right").n_observed == 12
-    judge.verdict = lambda prompt: judge.released.wait(1.5) or YES
+    judge.verdict = lambda prompt: project.await_stop() or YES
     judge.take_calls()
-    assert project.evaluate(max_runtime_s=1).metric("right").n_observed == 13
+    assert project.evaluate(max_runtime_s=3).metric("right").n_observed == 13
     assert len(judge.calls) == 1
 
 
