@@ -11,6 +11,7 @@ from benchmarks.bench import Bench
 
 PARTS = {
     "peer": speed.against_the_peer,
+    "short": speed.short_commands,
     "scale": speed.at_scale,
     "tails": speed.heavy_tails,
     "judge": speed.with_a_judge,

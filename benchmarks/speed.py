@@ -3,37 +3,44 @@
 from benchmarks.bench import OURS, table
 from oloproof_flows.server import local_server
 
+HEADER = "Work", "Ours, s", "Oloproof, s", "Floor, s", "Ratio", "Target"
+
+
+def row(work, ours, peer, floor, target):
+    floor = f"{floor.seconds:.2f}" if floor else ""
+    ratio = f"{peer.seconds / ours.seconds:.1f}x"
+    return work, f"{ours.seconds:.2f}", f"{peer.seconds:.2f}", floor, ratio, f"{target}x"
+
+
+def both(bench, folders, *command, **options):
+    tools = zip(folders, (OURS, bench.peer), strict=True)
+    return [bench.median(folder, tool, *command, **options) for folder, tool in tools]
+
 
 def against_the_peer(bench):
-    def row(work, ours, peer, floor, target):
-        floor = f"{floor.seconds:.2f}" if floor else ""
-        ratio = f"{peer.seconds / ours.seconds:.1f}x"
-        return work, f"{ours.seconds:.2f}", f"{peer.seconds:.2f}", floor, ratio, f"{target}x"
-
-    def both(folders, *command, **options):
-        tools = zip(folders, (OURS, bench.peer), strict=True)
-        return [bench.median(folder, tool, *command, **options) for folder, tool in tools]
-
     large = [bench.project(10_000) for _ in range(2)]
     slow = [bench.project(5000, 256, lambda rng: {"wait": 0.2}) for _ in range(2)]
-    small = [bench.project(30) for _ in range(2)]
-    floor = bench.floor(large[0], 32)
-    ours, peer = both(large, "run")
+    ours, peer = both(bench, large, "run")
     with local_server(bench.folder / "prefect") as url:
         as_flow = bench.median(large[0], OURS, "run", PREFECT_API_URL=url)
+    waiting = *both(bench, slow, "run"), bench.floor(slow[0], 256)
     table(
-        ("Work", "Ours, s", "Oloproof, s", "Floor, s", "Ratio", "Target"),
-        row("10,000 instant cases, concurrency 32", ours, peer, floor, 5),
+        HEADER,
+        row("10,000 instant cases, concurrency 32", ours, peer, bench.floor(large[0], 32), 5),
         row("The same as a flow run", as_flow, peer, None, 3.5),
-        row("The 10,000 again, cached", *both(large, "run", fresh=False), None, 2),
-        row("`gate` on that run", *both(large, "gate", "latest", fresh=False, repeats=7), None, 3),
-        row(
-            "5,000 cases of 200 ms, concurrency 256",
-            *both(slow, "run"),
-            bench.floor(slow[0], 256),
-            8,
-        ),
-        row("30 cases", *both(small, "run", repeats=7), bench.floor(small[0], 32), 1.5),
+        row("The 10,000 again, cached", *both(bench, large, "run", fresh=False), None, 2),
+        row("5,000 cases of 200 ms, concurrency 256", *waiting, 8),
+    )
+
+
+def short_commands(bench):
+    large, small = ([bench.project(size) for _ in range(2)] for size in (10_000, 30))
+    both(bench, large, "run", repeats=1)
+    gates = both(bench, large, "gate", "latest", fresh=False, repeats=7)
+    table(
+        HEADER,
+        row("`gate` on 10,000 cases", *gates, None, 3),
+        row("30 cases", *both(bench, small, "run", repeats=7), bench.floor(small[0], 32), 1.5),
     )
 
 

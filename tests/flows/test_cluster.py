@@ -17,7 +17,9 @@ def cluster(postgres_store, tmp_path):
 
 
 def test_two_workers_decide_as_one_process_does(flow_project, cluster, system):
-    system.respond = lambda call: time.sleep(0.02 if call.n % 10 else 0.2) or answer("yes" if call.n % 8 else "no")
+    system.respond = lambda call: (
+        time.sleep(0.02 if call.n % 10 else 0.2) or answer("yes" if call.n % 8 else "no")
+    )
     flow_project.cases(cases(400))
     flow_project.configure(concurrency={"system": 5}, rate_limit={"system": 100})
     spread = flow_project.cli("run", "--dask", cluster.address, "--json").json

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 def main() -> None:
     # Imports make many objects and no garbage; collecting among them is a fifth of start-up.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(1_000_000, 20, 100)  # until a run starts
     from oloproof_flows.cli.app import app
 
     for stream in (sys.stdout, sys.stderr):

@@ -1,5 +1,6 @@
 """Live progress on standard error: a bar on a terminal, an occasional line in a log."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ _BAR_EVERY_S, _LINE_EVERY_S = 0.25, 10
 class ProgressDisplay(Observer):
     @contextmanager
     def watching(self, run: LiveRun) -> Iterator[None]:
+        gc.freeze()  # start-up is over, and a long run needs its garbage collected
+        gc.set_threshold(50_000)
         if not sys.stderr.isatty():
             with every(_LINE_EVERY_S, lambda: print(run.progress(), file=sys.stderr)):
                 yield

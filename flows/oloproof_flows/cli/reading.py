@@ -1,5 +1,6 @@
 """The commands that read the store and call nothing."""
 
+import os
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated
@@ -71,9 +72,9 @@ def pin(
 
 def _decide(run: str, baseline: str | None, config: str, policy: str | None, as_json: bool) -> None:
     with reporting_errors(as_json):
+        result = _gated(run, baseline, config, policy)
         from oloproof_core.reports.wording import duration
 
-        result = _gated(run, baseline, config, policy)
         age = duration(time.time() - result.started_at.timestamp())
         print(f"This run is {age} old, and says nothing of changes since.", file=sys.stderr)
         print_result(result, as_json)
@@ -81,6 +82,9 @@ def _decide(run: str, baseline: str | None, config: str, policy: str | None, as_
 
 
 def _gated(run: str, baseline: str | None, config: str, policy: str | None) -> "Result":
+    # No user code runs here, so nothing needs the threads and plug-ins that slow these imports.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from oloproof_core.gate.stage import gate
     from oloproof_core.metrics import measure
     from oloproof_core.runs.stored import run_to_gate
