@@ -12,7 +12,7 @@ from oloproof_core.errors import OloproofError
 from oloproof_core.reports.blocks import Toned, View
 from oloproof_core.reports.markdown import as_markdown
 from oloproof_core.reports.notes import drift_warnings
-from oloproof_core.reports.view import headline, view_of
+from oloproof_core.reports.view import in_one_line, view_of
 from oloproof_core.results import Result
 from oloproof_core.threads import in_background
 from oloproof_flows.names import DRIFT, GATE_ALLOWED, GATE_BLOCKED, RUN_PARTIAL, VERDICT, slug
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def publish(result: Result) -> None:
     """`result` must be fit to leave the machine."""
-    summary = f"{headline(result)}. {result.stop.message if result.stop else ''}".strip()
+    summary = in_one_line(result)
     events = [GATE_ALLOWED if result.allowed else GATE_BLOCKED]
     events += [RUN_PARTIAL] if result.stop else []
     payload = {"summary": summary, "exit_code": result.exit_code, "run_id": result.run_id}

@@ -5,7 +5,7 @@ from typing import Any
 from prefect.states import Cancelled, Completed, Failed, State
 
 from oloproof_core.errors import OloproofError
-from oloproof_core.reports.view import headline
+from oloproof_core.reports.view import in_one_line
 from oloproof_core.results import Result
 from oloproof_core.vocabulary import ReleaseAction, StopReason
 
@@ -28,7 +28,7 @@ class Blocked(OloproofError):
 
 def final_state(result: Result) -> State[Any]:
     """For a flow to return, so that a blocked release is a failed flow run."""
-    message = f"{headline(result)}. {result.stop.message if result.stop else ''}".strip()
+    message = in_one_line(result)
     if result.stop and result.stop.reason is StopReason.CANCELLED:
         return Cancelled(message=message, data=Blocked(message, result))
     if not result.allowed:

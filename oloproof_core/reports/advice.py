@@ -11,7 +11,7 @@ from oloproof_core.vocabulary import (
     NOT_VALIDATED,
     RECALIBRATE,
     DecisionState,
-    StopReason,
+    RunStatus,
 )
 
 _VALIDATE = (
@@ -54,11 +54,7 @@ def advice_for(reason: str) -> str:
 
 def next_steps(result: Result) -> Iterator[str]:
     if result.stop:
-        chosen = result.stop.reason in (
-            StopReason.CANCELLED,
-            StopReason.DEADLINE,
-            StopReason.BUDGET,
-        )
+        chosen = result.status is RunStatus.CANCELLED
         start = "Run" if chosen else "Fix the cause above and run"
         yield f"{start} `oloproof run` again: the answers so far are kept and will be reused."
     yield from (f"{plan.rule_id}: {_outlook(plan, result)}" for plan in result.plans)

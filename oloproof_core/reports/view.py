@@ -45,6 +45,10 @@ def headline(result: Result) -> str:
     return f"{result.release_action} (exit {result.exit_code}): {partial}{', '.join(parts)}"
 
 
+def in_one_line(result: Result) -> str:
+    return f"{headline(result)}. {result.stop.message if result.stop else ''}".strip()
+
+
 def _summary(result: Result) -> Iterator[str]:
     system = " ".join(filter(None, [result.system, result.system_version]))
     times = f" x {result.replicates}" if result.replicates > 1 else ""
