@@ -14,6 +14,7 @@ demo: install
 	cd examples/support_bot && $(BIN)/python bot.py $(BIN)/oloproof run --prefect
 
 test: install
+	$(BIN)/python -m compileall -q oloproof_core flows deployments
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install

@@ -15,6 +15,11 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    # These wait the longest, so they start first and the quick ones fill the gaps.
+    items.sort(key=lambda item: "deployed" not in item.fixturenames)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     """Nothing in the developer's environment may send a test to a real server or store."""

@@ -41,7 +41,7 @@ class Deployed:
             assert old in text
             text = text.replace(old, new)
         self.project.write("prefect.yaml", text)
-        deploy = self.project.spawn("prefect", "deploy", "--all").finish()
+        deploy = self.project.cli("deploy", "--all", program="prefect")
         assert deploy.code == 0, deploy.out + deploy.err
         query = {"deployments": {"name": {"like_": self.name}}}
         for each in self.prefect.request("POST", "/deployments/filter", query):

@@ -13,6 +13,7 @@ import yaml
 import oloproof_core
 from oloproof_core.reports.cases import Selection
 from oloproof_core.runs.stored import recent_runs, stored_run
+from tests.support.forking import run_script
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -31,12 +32,26 @@ def outputs(marks):
     return [{"+": {"label": "yes"}, "-": {"label": "no"}, "?": None}[mark] for mark in marks]
 
 
-class Command:
+def _with_commands(environment):
+    return os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | environment
+
+
+class Finished:
+    def __init__(self, code, out, err):
+        self.code, self.out, self.err = code, out, err
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+class Command(Finished):
     def __init__(self, arguments, folder, environment):
         self.process = subprocess.Popen(
             arguments,
             cwd=folder,
-            env=os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | environment,
+            env=_with_commands(environment),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -53,11 +68,6 @@ class Command:
         """To the whole process group, as a terminal or a CI runner sends it."""
         os.killpg(self.process.pid, number)
         return self
-
-    @property
-    def json(self):
-        assert self.out, self.err
-        return json.loads(self.out)
 
 
 class Project:
@@ -150,8 +160,9 @@ class Project:
     def start(self, *arguments):
         return self.spawn(BIN / "oloproof", *arguments)
 
-    def cli(self, *arguments):
-        command = self.start(*arguments).finish()
+    def cli(self, *arguments, program="oloproof"):
+        script = [BIN / program, *arguments]
+        command = Finished(*run_script(script, self.folder, _with_commands(self.environment)))
         assert "Traceback" not in command.err, command.err
         return command
 

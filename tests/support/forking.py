@@ -1,0 +1,69 @@
+"""Runs commands in forks of a process that has already imported the libraries.
+
+Most of a short command's time is imports. Each command is still a process of its own, with its own
+environment, folder and exit code. Commands that a test signals or measures are started afresh.
+"""
+
+import gc
+import json
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+_LIBRARIES = ["aiohttp", "rich.table", "scipy.special", "typer", "oloproof_core.sdk"]
+_WITH_A_SERVER = ["prefect.cli", "prefect.flow_engine", "oloproof_flows.evaluation"]
+_TIME_LIMIT_S = 200
+
+
+def run_script(arguments, folder, environment):
+    """The exit code, output and error output of a Python script."""
+    # Prefect reads its settings when it is imported.
+    parent = _parent(frozenset(i for i in environment.items() if i[0].startswith("PREFECT_")))
+    with tempfile.TemporaryDirectory() as logs:
+        request = [[os.fsdecode(each) for each in arguments], str(folder), environment, logs]
+        print(json.dumps(request), file=parent.stdin, flush=True)
+        try:
+            code = int(parent.stdout.readline())
+        except BaseException:  # its late answer must not be taken for the next command's
+            _parent.cache_clear()
+            raise
+        return code, *(Path(logs, stream).read_text() for stream in "12")
+
+
+@cache
+def _parent(settings):
+    settings = dict(settings)
+    modules = _LIBRARIES + _WITH_A_SERVER * ("PREFECT_API_URL" in settings)
+    environment = os.environ | settings | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-P", __file__, *modules], env=environment, **pipes)
+
+
+def _become(arguments, folder, environment, logs):
+    os.setsid()
+    signal.alarm(_TIME_LIMIT_S)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for stream in (1, 2):
+        os.dup2(os.open(f"{logs}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
+    sys.argv = arguments
+    runpy.run_path(arguments[0], run_name="__main__")
+    sys.exit()
+
+
+if __name__ == "__main__":
+    for module in sys.argv[1:]:
+        import_module(module)
+    gc.freeze()
+    for line in sys.stdin:
+        if not (child := os.fork()):
+            _become(*json.loads(line))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
