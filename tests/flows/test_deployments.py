@@ -8,15 +8,13 @@ from tests.support.waiting import until
 
 
 def test_the_schedule_fires_by_itself_and_every_night_calls_the_system(deployed, prefect, system):
-    often = 'cron: "0 2 * * *", timezone: UTC, active: false', 'cron: "*/12 * * * * *"'
-    # Nights this close overlap, and one that held the only slot would cancel all the others.
-    deployed.deploy(often, ("limit: 1,", "limit: 3,"))
+    # Seconds are the last field of six.
+    often = 'cron: "0 2 * * *", timezone: UTC, active: false', 'cron: "* * * * * */5"'
+    deployed.deploy(often)
 
     def two_nights():
-        nights = deployed.flow_runs("nightly")
-        print([night["state_name"] for night in nights[:12]])
-        allowed = [night for night in nights if night["state_name"] == "Allowed"]
-        return allowed[1:] and allowed
+        nights = [run for run in deployed.flow_runs("nightly") if run["state_name"] == "Allowed"]
+        return nights[1:] and nights
 
     nights = until(two_nights, 200)[:2]
     assert all(night["auto_scheduled"] for night in nights)

@@ -18,13 +18,13 @@ from pathlib import Path
 
 _LIBRARIES = ["aiohttp", "rich.table", "scipy.special", "typer", "oloproof_core.sdk"]
 _WITH_A_SERVER = ["prefect.cli", "prefect.flow_engine", "oloproof_flows.evaluation"]
+_READ_ON_IMPORT = "PREFECT_", "SSL_"
 _TIME_LIMIT_S = 200
 
 
 def run_script(arguments, folder, environment):
     """The exit code, output and error output of a Python script."""
-    # Prefect reads its settings when it is imported.
-    parent = _parent(frozenset(i for i in environment.items() if i[0].startswith("PREFECT_")))
+    parent = _parent(frozenset(i for i in environment.items() if i[0].startswith(_READ_ON_IMPORT)))
     with tempfile.TemporaryDirectory() as logs:
         request = [[os.fsdecode(each) for each in arguments], str(folder), environment, logs]
         print(json.dumps(request), file=parent.stdin, flush=True)
