@@ -58,6 +58,16 @@ def parse(text: str, max_depth: int) -> Json:
     return value
 
 
+def parse_start(text: str, start: int, max_depth: int) -> tuple[Json, int]:
+    """The value that begins at `start`, and where it ends."""
+    try:
+        value, end = _strict.raw_decode(text, start)
+    except RecursionError:
+        raise TooDeep(max_depth) from None
+    _check_depth(value, max_depth)
+    return value, end
+
+
 def _check_depth(value: Json, max_depth: int) -> None:
     level = [value]
     for _ in range(max_depth):

@@ -90,6 +90,7 @@ class Decision(Document):
     reasons: tuple[str, ...]
     estimate: float | None
     interval: Interval | None
+    passing: Interval | None = None  # where the interval has to lie
     method: str | None
 
 
@@ -198,6 +199,7 @@ class Night(Document):
     release_action: ReleaseAction
     completeness: Completeness
     estimates: dict[str, float | None]
+    intervals: dict[str, Interval | None]
 
 
 class Result(Document):
@@ -244,16 +246,20 @@ class Result(Document):
             metric_id, scope
         ]
 
+    def without_error_text(self) -> Self:
+        """Error messages may quote a case, so what is made to be passed around has none."""
+        withheld = {"detail": None}
+        errors = tuple(group.model_copy(update=withheld) for group in self.errors)
+        stop = self.stop and self.stop.model_copy(update=withheld)
+        return self.model_copy(update={"errors": errors, "stop": stop})
+
     def for_egress(self, egress: Collection[str]) -> Self:
         """A copy that may leave the machine."""
-        cleaned: dict[str, object] = {}
-        if "error_detail" not in egress:
-            withheld = {"detail": None}
-            cleaned["errors"] = tuple(group.model_copy(update=withheld) for group in self.errors)
-            cleaned["stop"] = self.stop and self.stop.model_copy(update=withheld)
-        if "raw_inputs" not in egress:
-            cleaned["weak_slices"] = tuple(
-                each.model_copy(update={"scope": _UNNAMED}) if each.private else each
-                for each in self.weak_slices
-            )
-        return self.model_copy(update=cleaned)
+        result = self if "error_detail" in egress else self.without_error_text()
+        if "raw_inputs" in egress:
+            return result
+        weak_slices = tuple(
+            each.model_copy(update={"scope": _UNNAMED}) if each.private else each
+            for each in self.weak_slices
+        )
+        return result.model_copy(update={"weak_slices": weak_slices})

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from oloproof_flows.server import local_server
+from tests.support.browser import browser_page
 from tests.support.deployed import Deployed, Worker
 from tests.support.judge import FakeJudge
 from tests.support.postgres import postgres_server
@@ -98,3 +99,9 @@ def judge(project, monkeypatch):
     monkeypatch.setenv("JUDGE_SECRET", FakeJudge.KEY)
     with FakeJudge(project) as fake:
         yield fake
+
+
+@pytest.fixture
+def page():
+    with browser_page() as opened:
+        yield opened

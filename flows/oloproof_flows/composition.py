@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 from uuid import UUID
 
+from prefect import get_run_logger
 from prefect.client.orchestration import get_client
 from prefect.runtime import deployment, flow_run
 from prefect.states import State
@@ -14,6 +15,7 @@ from prefect.states import State
 from oloproof_core.errors import OloproofError, as_known_error
 from oloproof_core.pipeline.conductor import Interrupted, Stages, conduct
 from oloproof_core.results import Result
+from oloproof_core.runs.housekeeping import prune
 from oloproof_core.runs.stored import Run, project_name, run_to_gate
 from oloproof_flows import observer, tasks
 from oloproof_flows.opening import keep_store_between_runs, open_run
@@ -55,6 +57,14 @@ def gate_stored_run(name: str, config: str, policy: str | None, baseline: str | 
     with run_to_gate(name, config, policy, baseline) as run:
         _name_after(run)
         return tasks.gate(run, tasks.metrics(run))
+
+
+def prune_if_possible(config: str, keep: int) -> None:
+    """Housekeeping must not change what the night came to."""
+    try:
+        get_run_logger().info("Pruned %d runs.", len(prune(config, keep).removed))
+    except Exception as error:
+        get_run_logger().warning("The store was not pruned. %s", as_known_error(error).message)
 
 
 def as_state(decide: Callable[[], Result], config: str) -> State[Any]:

@@ -10,7 +10,7 @@ from pydantic import WithJsonSchema
 from oloproof_core.runs.baseline import AUTO
 from oloproof_core.runs.stored import CONFIG_FILE
 from oloproof_core.vocabulary import CacheMode
-from oloproof_flows.composition import as_state, gate_stored_run, run_with_tasks
+from oloproof_flows.composition import as_state, gate_stored_run, prune_if_possible, run_with_tasks
 from oloproof_flows.lateness import is_superseded
 from oloproof_flows.publishing import try_briefly
 from oloproof_flows.tasks import DEFAULT_OUTAGE_WAIT_S
@@ -59,6 +59,7 @@ def nightly(
     baseline: TextOrBlank = AUTO,
     outage_wait_s: float = 1800,
     dask_address: TextOrBlank = "",
+    keep_runs: int = 0,
 ) -> State[Any]:
     """Measure the system afresh, gate it and watch for drift. A retry resumes where it stopped.
 
@@ -69,12 +70,16 @@ def nightly(
         baseline: A run to compare with. auto is the pinned one, or else the last allowed run.
         outage_wait_s: How many seconds to keep retrying a system that is down.
         dask_address: A Dask scheduler whose workers should run the shards.
+        keep_runs: Afterwards, prune the store to this many runs. 0 keeps them all.
     """
     if try_briefly(is_superseded):
         return Cancelled(message="Skipped: another run has measured since this one was due.")
     run = partial(run_with_tasks, config, outage_wait_s, dask_address, policy=policy, nightly=True)
     options = {"cache": CacheMode.REFRESH, "max_runtime_s": max_runtime_s}
-    return as_state(partial(run, baseline=baseline, **options), config)
+    state = as_state(partial(run, baseline=baseline, **options), config)
+    if keep_runs > 0:
+        prune_if_possible(config, keep_runs)
+    return state
 
 
 @flow(**_PRIVATE)

@@ -9,10 +9,10 @@ from prefect.events import emit_event
 from prefect.runtime import flow_run
 
 from oloproof_core.errors import OloproofError
-from oloproof_core.reports.blocks import Toned, View
+from oloproof_core.reports.blocks import View
 from oloproof_core.reports.markdown import as_markdown
 from oloproof_core.reports.notes import drift_warnings
-from oloproof_core.reports.view import in_one_line, view_of
+from oloproof_core.reports.view import in_one_line, view_of, view_of_failure
 from oloproof_core.results import Result
 from oloproof_core.threads import in_background
 from oloproof_flows.names import DRIFT, GATE_ALLOWED, GATE_BLOCKED, RUN_PARTIAL, VERDICT, slug
@@ -40,8 +40,7 @@ def publish_error(error: OloproofError, project: str) -> None:
     """For a flow run with no result. Nobody is watching, so it counts as a blocked gate."""
     payload = {"summary": error.message, "exit_code": error.exit_code}
     _emit([GATE_BLOCKED], project, payload)
-    title = Toned(f"BLOCK (exit {error.exit_code}): nothing was decided", "bad")
-    _store(View(title, error.message.split("\n"), []), project, {"error": payload})
+    _store(view_of_failure(error.message), project, {"error": payload})
 
 
 def try_briefly(call: Callable[[], T]) -> T | None:

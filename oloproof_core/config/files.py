@@ -1,10 +1,11 @@
-"""Opening a user's text file."""
+"""Opening a user's text files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from oloproof_core.config.limits import MB
 from oloproof_core.errors import ConfigError
 
 
@@ -21,6 +22,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
 
 
+def bounded_lines(file: TextIO, megabytes: float) -> Iterator[str]:
+    """A line past the limit is cut just beyond it, for its reader to refuse."""
+    return iter(lambda: file.readline(int(megabytes * MB) + 2), "")
+
+
 @contextmanager
 def create_text(path: Path) -> Iterator[TextIO]:
     """A new file, which is removed again if writing it fails. Nothing is ever overwritten."""
@@ -35,5 +41,20 @@ def create_text(path: Path) -> Iterator[TextIO]:
         raise ConfigError(
             f"{path} exists already. Move it, or choose another with --out."
         ) from None
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def replace_text(path: Path) -> Iterator[TextIO]:
+    """For HTML or XML that each run writes anew. A file of another kind is left alone."""
+    try:
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as existing:
+                if existing.read(1) != b"<":
+                    raise ConfigError(f"{path} exists, and is not a report. Choose another name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            yield file
     except OSError as error:
         raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None

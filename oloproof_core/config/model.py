@@ -1,9 +1,19 @@
 """The base of every settings class, and the field types that they share."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from oloproof_core.errors import suggest
@@ -50,10 +60,17 @@ def _number(value: Any) -> Any:
     return value
 
 
-Text = Annotated[str, BeforeValidator(_as_written)]
+def typed_as(*types: str, **keywords: Any) -> WithJsonSchema:
+    """What an editor should accept, where that is more than the field's own type."""
+    return WithJsonSchema({"type": list(types), **keywords})
+
+
+Text = Annotated[str, BeforeValidator(_as_written), typed_as("string", "number", "boolean")]
 Name = Annotated[Text, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
-FormatVersion = Annotated[Literal["1"], BeforeValidator(_as_written)]
-Number = Annotated[float, BeforeValidator(_number)]
+FormatVersion = Annotated[
+    Literal["1"], BeforeValidator(_as_written), WithJsonSchema({"enum": [1, "1"]})
+]
+Number = Annotated[float, BeforeValidator(_number), typed_as("number", "string", pattern="% *$")]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
@@ -70,7 +87,7 @@ def one_of_types(*classes: type[Settings]) -> PlainValidator:
             raise problem(f"the type {name!r} is not supported. {suggest(name, by_type)}", "type")
         return by_type[name].model_validate(data)
 
-    return PlainValidator(validate)
+    return PlainValidator(validate, json_schema_input_type=reduce(or_, classes))
 
 
 def refuse_repeats(names: list[str], section: str, field: str, taken: Iterable[str] = ()) -> None:

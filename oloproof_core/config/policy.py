@@ -15,6 +15,7 @@ from oloproof_core.config.model import (
     Settings,
     problem,
     refuse_repeats,
+    typed_as,
 )
 from oloproof_core.config.slices import Scope
 from oloproof_core.config.source import Source
@@ -51,6 +52,7 @@ def _state(value: Any) -> DecisionState:
 States = Annotated[
     tuple[Annotated[DecisionState, BeforeValidator(_state)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    typed_as("array", "string", items={"enum": [*UNPASSED, *map(str.lower, UNPASSED)]}),
 ]
 
 

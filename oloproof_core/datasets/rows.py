@@ -1,16 +1,11 @@
-"""Rows of JSON objects, from a file or from memory, each with the place that it came from."""
+"""A row of a user's file, with the place that it came from."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from oloproof_core.config.files import open_text
 from oloproof_core.config.limits import MB, Limits
 from oloproof_core.errors import ConfigError, suggest
-from oloproof_core.jsondata import Json, RepeatedKey, encode, parse
-
-_NOT_BUILT = {".csv", ".tsv", ".yaml", ".yml", ".xlsx"}
+from oloproof_core.jsondata import Json, RepeatedKey
 
 
 class Row(NamedTuple):
@@ -23,7 +18,8 @@ class Row(NamedTuple):
 
     def require(self, required: Iterable[str], known: frozenset[str]) -> None:
         for key in sorted(self.data.keys() - known):
-            raise self.error("an unknown field:", f"{key[:60]!r}. {suggest(key[:60], known)}")
+            advice = f"{suggest(key[:60], known)} `columns` maps other names onto these."
+            raise self.error("an unknown field:", f"{key[:60]!r}. {advice}")
         for key in required:
             if key not in self.data:
                 raise self.error(f"the field {key!r} is required.")
@@ -41,46 +37,20 @@ class Row(NamedTuple):
         return text
 
 
-def read_rows(path: Path, limits: Limits) -> Iterator[Row]:
-    if path.suffix.lower() in _NOT_BUILT:
-        raise ConfigError(f"{path}: {path.suffix} files are not supported yet; use JSON Lines.")
-    with open_text(path) as file:
-        lines = iter(lambda: file.readline(int(limits.case_mb * MB) + 2), "")
-        yield from _parse_lines(str(path), lines, limits)
+def bad_row(origin: object, line: int, error: ValueError) -> ConfigError:
+    if isinstance(error, RepeatedKey):
+        return ConfigError(f"{origin}:{line}: a key is repeated:", str(error))
+    return ConfigError(f"{origin}:{line}: {error}.")
 
 
-def rows_in_memory(items: Iterable[Mapping[str, Any]], limits: Limits) -> Iterator[Row]:
-    return _parse_lines("dataset", map(_encoded, items), limits)
-
-
-def _encoded(item: Mapping[str, Any]) -> str:
-    try:
-        return encode(item)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ConfigError(f"dataset: a case is not JSON data: {error}.") from None
-
-
-def _parse_lines(origin: str, lines: Iterable[str], limits: Limits) -> Iterator[Row]:
-    for number, line in enumerate(lines, start=1):
-        if line.strip():
-            try:
-                yield Row(origin, number, _parse_line(line.rstrip("\n"), limits))
-            except RepeatedKey as error:
-                raise ConfigError(f"{origin}:{number}: a key is repeated:", str(error)) from None
-            except ValueError as error:
-                raise ConfigError(f"{origin}:{number}: {error}.") from None
-
-
-def _parse_line(line: str, limits: Limits) -> dict[str, Json]:
-    if len(line.encode()) > limits.case_mb * MB:
+def check_size(text: str, limits: Limits) -> None:
+    if len(text.encode(errors="replace")) > limits.case_mb * MB:
         raise ValueError(f"this row is larger than {limits.case_mb:g} MB (limits.case_mb)")
-    try:
-        data = parse(line, limits.nesting)
-    except json.JSONDecodeError as error:
-        if "\0" in line:
-            raise ValueError("this is not UTF-8 text. Save it as UTF-8") from None
-        cause = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
-        raise ValueError(f"{cause}. Each line should be one whole JSON object") from None
-    if not isinstance(data, dict):
-        raise ValueError("each line should be one JSON object")
-    return data
+
+
+def put(data: dict[str, Json], path: str, value: Json) -> None:
+    """Set the value at a dotted path."""
+    *parents, last = path.split(".")
+    for step in parents:
+        data = data.setdefault(step, {})
+    data[last] = value

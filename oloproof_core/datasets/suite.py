@@ -11,15 +11,16 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.jsondata import canonical, digest, encode
 from oloproof_core.records import Case
 
-_FIELDS = frozenset({"id", "input", "expected", "metadata", "group_id", "time_order"})
+FIELDS = frozenset({"id", "input", "expected", "metadata", "group_id", "time_order"})
 _ALL_OR_NONE = ("group_id", "time_order")
 
 
 class Suite:
-    """Cases are ordered by the digest of their id and input.
+    """Cases are ordered by the digest of their id.
 
     That order is as good as random, so the cases that a stopped run finished are a fair sample,
-    and a block of similar cases that all fail does not look like an outage.
+    and a block of similar cases that all fail does not look like an outage. It leaves out the
+    input, which a pushed position would otherwise help to guess.
     """
 
     def __init__(self, rows: Iterable[Row], origin: str) -> None:
@@ -70,7 +71,7 @@ class _CaseReader:
         self.inputs.add(hash(the_input))
         return Case(
             case_id=case_id,
-            key=digest(case_id, the_input),
+            key=digest(case_id)[:8] + digest(case_id, the_input)[:32],
             digest=digest(case_id, content),
             group_id=group_id,
             time_order=None if time_order is None else encode(time_order),
@@ -86,7 +87,7 @@ class _CaseReader:
         return f"case-{content[:12]}" + (f"-{copy}" if copy > 1 else "")
 
     def _check_shape(self, row: Row) -> None:
-        row.require(["input"], _FIELDS)
+        row.require(["input"], FIELDS)
         if not isinstance(row.data.get("metadata"), dict | None):
             raise row.error("'metadata' should be an object.")
         for field in _ALL_OR_NONE:

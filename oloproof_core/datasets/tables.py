@@ -1,63 +1,104 @@
-"""CSV, written for and read back from a spreadsheet."""
+"""CSV and TSV, as spreadsheets save them and as people type them."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
+from unicodedata import normalize
 
-from oloproof_core.config.files import create_text, open_text
-from oloproof_core.config.limits import MB
-from oloproof_core.datasets.rows import Row
+from oloproof_core.config.files import bounded_lines, open_text
+from oloproof_core.config.limits import MB, Limits
+from oloproof_core.datasets.rows import Row, bad_row, check_size
 from oloproof_core.errors import ConfigError
 
-_CELL_CHARS = 32_000  # a spreadsheet spills a longer cell into the rows below
 _TITLE_ROWS = 20
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> int:
-    count = 0
-    with create_text(path) as file:
-        file.write("\ufeff")  # without it, Excel does not read UTF-8
-        writer = csv.writer(file)
-        writer.writerow(header)
-        for row in rows:
-            writer.writerow(map(_inert, row))
-            count += 1
-    return count
+class _Header(NamedTuple):
+    line: int
+    names: list[str]
+    delimiter: str
+    spaced: bool  # typed with a space after each delimiter
 
 
-def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
-    """The rows below the first line that names the required columns, in any case or spacing."""
-    csv.field_size_limit(10 * MB)
+def folded(name: str) -> str:
+    return normalize("NFC", name.strip()).casefold()
+
+
+def read_table(
+    path: Path, required: Collection[str], limits: Limits, ragged: bool = False
+) -> Iterator[Row]:
+    """The rows below the first line that names the required columns, or parts of them.
+
+    Unless `ragged`, a short row is refused: it may be half of a cell with a line break in it.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), int(limits.case_mb * MB)))
     with open_text(path) as file:
-        above, header, delimiter = _find_header(path, file, required)
-        reader, line = csv.reader(file, delimiter=delimiter, strict=True), above + 1
+        lines = bounded_lines(file, limits.case_mb)
+        above, names, delimiter, spaced = _find_header(path, lines, required)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+        line = above + 1
         try:
             for cells in reader:
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise ConfigError(f"{path}:{line}: this row has more cells than the header.")
-                if any(cell.strip() for cell in cells):
-                    yield Row(str(path), line, dict(zip_longest(header, cells, fillvalue="")))
+                check_size(text := "".join(cells), limits)
+                if text.strip() and cells != names:
+                    yield Row(str(path), line, _by_name(names, cells, ragged))
                 line = above + reader.line_num + 1
+        except UnicodeDecodeError:
+            raise
+        except ValueError as error:
+            raise bad_row(path, line, error) from None
         except csv.Error as error:
-            raise ConfigError(f"{path}:{line}: not valid CSV: {error}.") from None
+            large = "field limit" in str(error)
+            cause = "a cell is too large (limits.case_mb)" if large else f"not valid CSV: {error}"
+            raise ConfigError(f"{path}:{line}: {cause}. Check its quotes.") from None
 
 
-def _find_header(
-    path: Path, lines: Iterable[str], required: Sequence[str]
-) -> tuple[int, list[str], str]:
+def _by_name(names: list[str], cells: list[str], ragged: bool) -> dict[str, str]:
+    if any(cell.strip() for cell in cells[len(names) :]):
+        raise ValueError(f"this row has more cells than the header. {_QUOTE}")
+    if len(cells) < len(names) and not ragged:
+        raise ValueError(f"this row has {len(cells)} of the header's {len(names)} cells. {_QUOTE}")
+    return {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
+
+
+_QUOTE = "Put quotes around a cell that holds the separator or a line break"
+
+
+def _find_header(path: Path, lines: Iterator[str], required: Collection[str]) -> _Header:
+    widest: list[str] = []
     for number, line in enumerate(islice(lines, _TITLE_ROWS), start=1):
-        for delimiter in ",;\t":
-            names = [name.strip().strip('"').strip().lower() for name in line.split(delimiter)]
-            if all(names.count(name) == 1 for name in required):
-                return number, names, delimiter
+        if "\0" in line:
+            raise ConfigError(f"{path}: this is not UTF-8 text. Save it as UTF-8.")
+        header = max(_readings(path, number, line), key=lambda each: len(each.names))
+        names = [folded(name) for name in header.names if name]
+        if all(any(map(_is_part_of(column), names)) for column in required):
+            for name in (name for index, name in enumerate(names) if name in names[:index]):
+                raise ConfigError(f"{path}:{number}: a column is repeated:", repr(name[:60]))
+            return header
+        widest = max(widest, header.names, key=len)
+    if not widest:
+        raise ConfigError(f"{path}: the file is empty.")
     raise ConfigError(
-        f"{path}: no header row names the columns {' and '.join(required)}, once each."
+        f"{path}: no header row names the columns {' and '.join(required)}.",
+        f"The likeliest has: {', '.join(name[:40] for name in widest[:30])}. "
+        "`columns` in oloproof.yaml maps a table's own names.",
     )
 
 
-def _inert(text: str) -> str:
-    text = text.replace("\0", r"\x00")
-    if len(text) > _CELL_CHARS:
-        text = f"{text[:_CELL_CHARS]}… [cut]"
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _is_part_of(column: str) -> Callable[[str], bool]:
+    return lambda name: f"{name}.".startswith(f"{folded(column)}.")
+
+
+def _readings(path: Path, number: int, line: str) -> Iterator[_Header]:
+    for delimiter in "\t,;" if path.suffix.lower() == ".tsv" else ",;\t":
+        cells = []
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        names = [cell.strip() for cell in cells]
+        while names and not names[-1]:
+            names.pop()
+        spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
+        yield _Header(number, names, delimiter, spaced)

@@ -11,6 +11,7 @@ from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name, Settings, Text
 from oloproof_core.errors import CallFailed
+from oloproof_core.evaluators.cells import read_like
 from oloproof_core.jsondata import ABSENT, Json, canonical, digest, paths, pick
 from oloproof_core.records import Sample, Verdict
 from oloproof_core.vocabulary import NO_EXPECTED
@@ -31,6 +32,7 @@ class Resources(NamedTuple):
     folder: Path
     limits: Limits
     variables: Variables
+    from_table: bool = False  # so expected values or answers are text, whatever they spell
 
 
 class Evaluator(Settings, ABC):
@@ -105,6 +107,17 @@ class GoldCheck(Check):
     """A check against the case's expected value."""
 
     expected_field: Text | None = None
+    _from_table: bool = False
+
+    def _load(self, given: Resources) -> str:
+        self._from_table = given.from_table
+        return "cells" if given.from_table else ""
+
+    def alike(self, one: Json, other: Json) -> tuple[Json, Json]:
+        """The two values, with a table's cell read as the type of its counterpart."""
+        if self._from_table:
+            return read_like(one, other), read_like(other, one)
+        return one, other
 
     def gold(self, expected: Json) -> Json:
         if expected is None:

@@ -1,5 +1,6 @@
 """Checks on a classifier's labels and scores."""
 
+from operator import eq
 from typing import Any, Literal
 
 from oloproof_core.config.metrics import MetricSpec
@@ -21,7 +22,13 @@ class _Predictive(GoldCheck):
         return ABSENT if label is None else label
 
     def is_positive(self, expected: Json) -> bool:
-        return bool(self.gold(expected) == self.positive)
+        return self.same(self.gold(expected), self.positive)
+
+    def same(self, one: Json, other: Json) -> bool:
+        # A column of 0 and 1 holds false and true, as those numbers do in JSON.
+        if self._from_table and isinstance(other, bool) and one in ("0", "1"):
+            return int(one) == other
+        return bool(eq(*self.alike(one, other)))
 
     def needs(self) -> str:
         return f"the label {self.positive!r} (`positive`)"
@@ -41,7 +48,7 @@ class PredictiveCorrect(_Predictive):
         return self.exclusion(expected) is None
 
     def check(self, sample: Sample) -> Verdict:
-        return PASSED if self.subject(sample) == self.gold(sample.expected) else FAILED
+        return PASSED if self.same(self.gold(sample.expected), self.subject(sample)) else FAILED
 
 
 class PredictivePrecision(_Predictive):
@@ -51,7 +58,7 @@ class PredictivePrecision(_Predictive):
         return super().prepare(given).model_copy(update={"selective": True})
 
     def check(self, sample: Sample) -> Verdict:
-        if self.subject(sample) != self.positive:
+        if not self.same(self.subject(sample), self.positive):
             return Verdict(None, NOT_PREDICTED_POSITIVE)
         return PASSED if self.is_positive(sample.expected) else FAILED
 
@@ -63,7 +70,7 @@ class PredictiveRecall(_Predictive):
         return super().exclusion(expected) or (None if self.is_positive(expected) else NOT_POSITIVE)
 
     def check(self, sample: Sample) -> Verdict:
-        return PASSED if self.subject(sample) == self.positive else FAILED
+        return PASSED if self.same(self.subject(sample), self.positive) else FAILED
 
 
 class _Scored(_Predictive):
@@ -71,7 +78,7 @@ class _Scored(_Predictive):
     on_execution_error: Literal["missing"] = "missing"
 
     def score(self, sample: Sample) -> float:
-        score = self.subject(sample)
+        score, _ = self.alike(self.subject(sample), 0.0)
         if type(score) not in (int, float):
             raise CallFailed("bad_score", f"the output's {self.field!r} is not a number")
         return float(score)

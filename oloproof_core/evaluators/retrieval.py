@@ -18,7 +18,7 @@ from oloproof_core.vocabulary import CITATIONS, CONTEXT, NO_EXPECTED, RETRIEVAL
 Depth = Annotated[Count, Field(ge=1)]
 
 
-class _AtK(ArtifactCheck):
+class AtK(ArtifactCheck):
     artifacts = (RETRIEVAL,)
 
     k: Depth = 5
@@ -54,14 +54,14 @@ class _AtK(ArtifactCheck):
     def value(self, gains: list[float], ideal: list[float]) -> float: ...
 
 
-class HitRate(_AtK):
+class HitRate(AtK):
     type: str = "hit_rate"
 
     def value(self, gains: list[float], ideal: list[float]) -> float:
         return float(any(gains))
 
 
-class _ScoreAtK(_AtK):
+class _ScoreAtK(AtK):
     on_execution_error: Literal["missing"] = "missing"
 
     def prepare(self, given: Resources) -> MetricSpec:

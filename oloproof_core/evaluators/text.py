@@ -1,5 +1,6 @@
 """Checks on what an answer says."""
 
+from operator import contains, eq
 from typing import Annotated, Literal
 from unicodedata import normalize
 
@@ -20,18 +21,22 @@ class ExactMatch(GoldCheck):
     casefold: bool = False
 
     def check(self, sample: Sample) -> Verdict:
-        same = self._normal(self.subject(sample)) == self._normal(self.gold(sample.expected))
-        return PASSED if same else FAILED
+        return PASSED if self._same(self.subject(sample), self.gold(sample.expected)) else FAILED
 
-    def _normal(self, value: Json) -> object:
-        if isinstance(value, str):
-            text = normalize("NFC", value.strip() if self.strip else value)
-            return text.casefold() if self.casefold else text
-        if isinstance(value, dict):
-            return {key: self._normal(child) for key, child in value.items()}
-        if isinstance(value, list):
-            return [self._normal(child) for child in value]
-        return isinstance(value, bool), value  # in Python, True == 1
+    def _same(self, one: Json, other: Json) -> bool:
+        if isinstance(one, str) and isinstance(other, str):
+            return one == other or self._normal(one) == self._normal(other)
+        if isinstance(one, dict) and isinstance(other, dict):
+            return one.keys() == other.keys() and all(self._same(one[k], other[k]) for k in one)
+        if isinstance(one, list) and isinstance(other, list):
+            return len(one) == len(other) and all(map(self._same, one, other))
+        one, other = self.alike(one, other)
+        # In Python, True == 1.
+        return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+    def _normal(self, text: str) -> str:
+        text = normalize("NFC", text.strip() if self.strip else text)
+        return text.casefold() if self.casefold else text
 
 
 class Contains(GoldCheck):
@@ -44,9 +49,12 @@ class Contains(GoldCheck):
     def check(self, sample: Sample) -> Verdict:
         subject, wanted = self.subject(sample), self._wanted(sample.expected)
         texts = _texts(subject)
-        if isinstance(subject, list):
-            return PASSED if set(wanted) <= set(texts) else FAILED
-        return PASSED if all(any(part in text for text in texts) for part in wanted) else FAILED
+        holds = eq if isinstance(subject, list) else contains
+        for part in wanted:
+            by_value = (eq(*self.alike(leaf, part)) for leaf in leaves(subject))
+            if not (any(holds(text, part) for text in texts) or any(by_value)):
+                return FAILED
+        return PASSED
 
     def _wanted(self, expected: Json) -> list[str]:
         return [text for text in _texts(self.gold(expected)) if text.strip()]

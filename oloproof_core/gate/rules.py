@@ -30,7 +30,18 @@ def decide(rule: Rule, metric: Metric, policy: Policy, min_slice_support: int = 
         reasons=tuple(reasons),
         estimate=metric.estimate,
         interval=None if counted else metric.interval,
+        passing=None if counted else _passing(rule, metric),
         method="observed_count" if counted else metric.method,
+    )
+
+
+def _passing(rule: Rule, metric: Metric) -> Interval:
+    if not rule.compares:
+        return Interval(lower=rule.min, upper=rule.max)
+    margin, less = rule.margin or 0, rule.wants_less(metric.lower_is_better)
+    both = rule.kind == "equivalence"
+    return Interval(
+        lower=0 - margin if both or not less else None, upper=margin if both or less else None
     )
 
 

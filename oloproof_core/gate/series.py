@@ -7,30 +7,48 @@ from oloproof_core.jsondata import digest
 from oloproof_core.metrics import Measurement
 from oloproof_core.metrics.values import ends_of
 from oloproof_core.results import Drift, Night, Result
+from oloproof_core.runs.stored import Run
 from oloproof_core.stats.drift import Detector
 from oloproof_core.store import runs
+from oloproof_core.store.tables import RunRow
 
-_NIGHTS_SHOWN = 14
+_RUNS_SHOWN = 14
 
 
 def in_series(result: Result, measurement: Measurement) -> Result:
     run = measurement.run
-    last = runs.last_nights(run.store, run.row, 1, complete=True)
+    last = runs.last_nights(run.store, run.row.project, run.row.started_at, 1, complete=True)
     before = Result.model_validate(last[0].result).drift if last else ()
     # Which cases a partial night finished is not left to chance, so it tells the detector nothing.
     drift = () if result.stop else tuple(_drift(measurement, before))
-    earlier = runs.last_nights(run.store, run.row, _NIGHTS_SHOWN - 1)
-    nights = [*(Result.model_validate(row.result) for row in reversed(earlier)), result]
-    return result.model_copy(update={"drift": drift, "trend": tuple(map(_night, nights))})
+    earlier = runs.last_nights(run.store, run.row.project, run.row.started_at, _RUNS_SHOWN - 1)
+    return result.model_copy(update={"drift": drift, "trend": _trend(run, result, earlier)})
 
 
-def _night(result: Result) -> Night:
+def with_history(run: Run, result: Result) -> Result:
+    """A night has its trend already. Any other run is set after the runs before it."""
+    if result.trend:
+        return result
+    earlier = runs.last_decided(run.store, run.row.project, run.row.started_at, _RUNS_SHOWN - 1)
+    return result.model_copy(update={"trend": _trend(run, result, earlier)}) if earlier else result
+
+
+def _trend(run: Run, result: Result, newest_first: Sequence[RunRow]) -> tuple[Night, ...]:
+    earlier = [(row, Result.model_validate(row.result)) for row in reversed(newest_first)]
+    return tuple(_night(run, *each) for each in [*earlier, (run.row, result)])
+
+
+def _night(run: Run, row: RunRow, result: Result) -> Night:
+    # What another version of an evaluator measured is another quantity.
+    versions = {each["id"]: each["version"] for each in (*row.criteria, *row.declared_metrics)}
+    same = {spec.id for spec in run.specs.values() if versions.get(spec.id) == spec.version}
     return Night(
         run_id=result.run_id,
         started_at=result.started_at,
         release_action=result.release_action,
         completeness=result.completeness,
-        estimates={metric.id: metric.estimate for metric in result.metrics},
+        estimates={each.id: each.estimate for each in result.metrics if each.id in same},
+        intervals={each.id: each.interval for each in result.metrics if each.id in same},
     )
 
 

@@ -1,14 +1,18 @@
 """A sample out to a spreadsheet, and its labels back."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
+from oloproof_core.datasets.files import is_table, read_documents
 from oloproof_core.datasets.rows import Row
-from oloproof_core.datasets.tables import read_table, write_table
+from oloproof_core.datasets.tables import folded, read_table
+from oloproof_core.datasets.writing import write_rows
 from oloproof_core.errors import ConfigError
-from oloproof_core.jsondata import digest
+from oloproof_core.jsondata import as_text, digest
 from oloproof_core.labels.items import Sheet, choices, read_label
 from oloproof_core.runs.stored import Run
 from oloproof_core.store import labels, runs
@@ -24,16 +28,16 @@ def export_sample(sheet: Sheet, size: int, path: Path) -> int:
         return ("fail", "pass")[int(label)] if sheet.spec.is_rate else f"{label:g}"
 
     rows = (
-        [
-            _name(sheet.sample.id, item.position),
-            item.case_id,
-            *item.content.values(),
-            shown(item.label),
-            "",
-        ]
+        {
+            "item": _name(sheet.sample.id, item.position),
+            "case_id": item.case_id,
+            **item.content,
+            "label": shown(item.label),
+            "note": "",
+        }
         for item in sheet.items(size)
     )
-    return write_table(path, _COLUMNS, rows)
+    return write_rows(path, rows, _COLUMNS)
 
 
 def import_labels(store: Store, project: str, path: Path) -> dict[str, int]:
@@ -48,7 +52,7 @@ def import_labels(store: Store, project: str, path: Path) -> dict[str, int]:
 
     found: dict[str, dict[int, tuple[int, float, str | None]]] = defaultdict(dict)
     counts: dict[str, int] = defaultdict(int)
-    for row in read_table(path, required=("item", "label")):
+    for row in _rows(path):
         if not row.data["label"].strip():
             continue
         sample_id, position = _identify(row)
@@ -56,7 +60,11 @@ def import_labels(store: Store, project: str, path: Path) -> dict[str, int]:
             raise row.error(f"this item is not from a sample that {project!r} drew in this store.")
         if (value := read_label(row.data["label"], spec)) is None:
             raise row.error(f"the label {row.data['label'][:40]!r} should be {choices(spec)}.")
-        label = position, value, row.data.get("note", "").replace("\0", "") or None
+        label = (
+            position,
+            value,
+            row.data["note"].replace("\0", "").encode(errors="replace").decode() or None,
+        )
         counts[spec.id] += position not in found[sample_id]
         if found[sample_id].setdefault(position, label)[1] != value:
             raise row.error("this item has another label further up.")
@@ -65,6 +73,20 @@ def import_labels(store: Store, project: str, path: Path) -> dict[str, int]:
     for sample_id, given in found.items():
         labels.add(store, sample_id, list(given.values()))
     return counts
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    """With the item, the label and the note as text."""
+    limits = Limits()
+    rows = (
+        read_table(path, ("item", "label"), limits, ragged=True)
+        if is_table(path)
+        else read_documents(path, limits)
+    )
+    for row in rows:
+        given = {folded(name): value for name, value in row.data.items() if value is not None}
+        read = {name: as_text(given.get(name, "")) for name in ("item", "label", "note")}
+        yield row._replace(data=read)
 
 
 def _name(sample_id: str, position: int) -> str:

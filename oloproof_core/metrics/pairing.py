@@ -65,6 +65,22 @@ class Pairing:
             not_comparable=tuple(spec.id for spec in specs if not self.can_compare(spec)),
         )
 
+    def flipped(self) -> tuple[set[int], set[int]]:
+        """The positions of the cases that got better on any metric, and of those that got worse."""
+        better: set[int] = set()
+        worse: set[int] = set()
+        for spec in filter(self.can_compare, self._new.run.specs.values()):
+            improved, regressed = self._flips(spec, Values.minus(*self._sides(spec)))
+            better.update(improved.tolist())
+            worse.update(regressed.tolist())
+        return better, worse
+
+    def _flips(self, spec: MetricSpec, change: Values) -> tuple[Ints, Ints]:
+        # Only a mean moves case by case; a latency or a ranking score always differs a little.
+        gain = np.where((change.exclusion == 0) & (spec.statistic == "mean"), change.seen, 0)
+        gain = -gain if self._new.run.policy.wants_less(spec) else gain
+        return self._in_new[gain > 0], self._in_new[gain < 0]
+
     def _sides(self, spec: MetricSpec) -> tuple[Values, Values]:
         new = self._new.values(spec).take(self._in_new)
         old = self._old.values(spec).take(self._in_old)
@@ -73,10 +89,7 @@ class Pairing:
     def _difference(self, spec: MetricSpec) -> Difference:
         new, old = self._sides(spec)
         change = new.minus(old)
-        # Only a mean moves case by case; a latency or a ranking score always differs a little.
-        gain = np.where((change.exclusion == 0) & (spec.statistic == "mean"), change.seen, 0)
-        gain = -gain if self._new.run.policy.wants_less(spec) else gain
-        improved, regressed = self._in_new[gain > 0], self._in_new[gain < 0]
+        improved, regressed = self._flips(spec, change)
         if not spec.selective:
             new, old = (side._replace(exclusion=change.exclusion) for side in (new, old))
         shown_only = self._design._replace(time_ordered=True)  # which computes no interval

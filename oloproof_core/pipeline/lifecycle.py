@@ -16,6 +16,7 @@ from oloproof_core.pipeline.request import Request
 from oloproof_core.project import Project
 from oloproof_core.results import Stop
 from oloproof_core.runs.baseline import resolve
+from oloproof_core.runs.housekeeping import OPENING
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import open_store
 from oloproof_core.store import runs, spending, suites
@@ -31,8 +32,10 @@ def open_run(request: Request) -> Iterator[LiveRun]:
     """A new run. On leaving, it has ended and has a stored result, PARTIAL if it was cut short."""
     with ExitStack() as stack:
         stack.enter_context(sigterm_as_interrupt())
+        opening = stack.enter_context(ExitStack())
         with request.checked() as (project, policy, suite):
             store = stack.enter_context(open_store(project.source))
+            opening.enter_context(store.locks.exclusive(OPENING))
             suites.save(store, suite)
         row = new_row(request, project, policy, suite.digest)
         del suite  # its index is large, and the store has the cases now
@@ -45,6 +48,7 @@ def open_run(request: Request) -> Iterator[LiveRun]:
         try:
             spending.start(store, row.id)
             runs.add(store, row)
+            opening.close()
             if request.max_runtime_s:
                 stack.enter_context(_deadline(run, request.max_runtime_s))
             yield run

@@ -10,8 +10,7 @@ from oloproof_core.pipeline.request import Checked, Request
 from oloproof_core.preflight.outlook import outlooks
 from oloproof_core.records import Evidence, Sample
 from oloproof_core.reports.blocks import Notes, Toned, View
-from oloproof_core.reports.cases import verdict_in_words
-from oloproof_core.reports.wording import counted, remedy
+from oloproof_core.reports.wording import counted, remedy, verdict_in_words
 from oloproof_core.runs.harness import Harness
 from oloproof_core.vocabulary import EXCLUSIONS
 

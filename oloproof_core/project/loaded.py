@@ -34,7 +34,9 @@ class Project:
         described = [settings.system.name, self.declared_version, settings.system.config]
         self.system_version = digest(canonical([*described, self.system.identity]))
         self.criteria = []
-        given = Resources(source.folder, settings.limits, Variables(secrets))
+        given = Resources(
+            source.folder, settings.limits, Variables(secrets), settings.reads_a_table
+        )
         for index, evaluator in enumerate(self.evaluators):
             with source.blaming("evaluators", index):
                 self.criteria.append(evaluator.prepare(given))

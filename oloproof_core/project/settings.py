@@ -1,10 +1,9 @@
 """What oloproof.yaml may say."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import AnyDeclared
@@ -14,13 +13,15 @@ from oloproof_core.config.model import (
     Name,
     Positive,
     Settings,
-    problem,
     refuse_repeats,
 )
 from oloproof_core.config.slices import SlicePath
 from oloproof_core.config.source import Source
 from oloproof_core.config.spending import Budget, Price
-from oloproof_core.datasets.rows import Row, read_rows, rows_in_memory
+from oloproof_core.datasets import suite
+from oloproof_core.datasets.documents import rows_in_memory
+from oloproof_core.datasets.files import PathOrRowFile, RowFile, is_table
+from oloproof_core.datasets.rows import Row
 from oloproof_core.evaluators import AnyEvaluator
 from oloproof_core.systems.settings import SystemSettings
 
@@ -37,12 +38,8 @@ Category = Literal[
 ]
 
 
-def _dataset(value: Any) -> Path | list[Any]:
-    if isinstance(value, list):
-        return value
-    if isinstance(value, str | Path):
-        return Path(value)
-    raise problem("should be the path of a file of cases.")
+def _dataset(value: Any, as_file: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, list) else as_file(value)
 
 
 class Concurrency(Settings):
@@ -62,7 +59,7 @@ class Adversarial(Settings):
 class ProjectSettings(Settings):
     version: FormatVersion = "1"
     project: Name
-    dataset: Annotated[Path | list[Any], PlainValidator(_dataset)]
+    dataset: Annotated[PathOrRowFile, WrapValidator(_dataset)]  # or, in Python, the cases
     system: SystemSettings
     evaluators: Annotated[tuple[AnyEvaluator, ...], Field(min_length=1)]
     metrics: tuple[AnyDeclared, ...] = ()
@@ -86,10 +83,16 @@ class ProjectSettings(Settings):
         refuse_repeats([each.model for each in self.pricing], "pricing", "model")
         return self
 
+    @property
+    def reads_a_table(self) -> bool:
+        files = self.dataset, self.system.recorded
+        return any(isinstance(file, RowFile) and is_table(file.path) for file in files)
+
 
 def dataset_rows(source: Source, settings: ProjectSettings) -> tuple[Iterator[Row], str]:
     """The rows, and what to call them in a message."""
     if isinstance(settings.dataset, list):
         return rows_in_memory(settings.dataset, settings.limits), "dataset"
-    path = source.near(settings.dataset)
-    return read_rows(path, settings.limits), str(path)
+    file = settings.dataset.at(source.near("."))
+    with source.blaming("dataset", "columns"):
+        return file.rows(["input"], suite.FIELDS, settings.limits), str(file.path)

@@ -1,21 +1,23 @@
-"""Single cases of a run, for `inspect`."""
+"""Single cases of a run, for `inspect` and `export`."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple, Self
 
+from oloproof_core.datasets.files import is_table
+from oloproof_core.datasets.writing import write_rows
 from oloproof_core.errors import ConfigError
 from oloproof_core.jsondata import Json, readable
+from oloproof_core.records import Usage
 from oloproof_core.reports.blocks import Notes, Toned, View, printable
-from oloproof_core.reports.wording import counted
+from oloproof_core.reports.wording import counted, verdict_in_words
 from oloproof_core.runs.stored import Run
-from oloproof_core.store import executions, failures, judgments, suites
+from oloproof_core.store import failures, outcomes, suites
 
-_TIMING = ("status", "cause", "detail", "attempts", "latency_ms", "digest")
-_USAGE = ("input_tokens", "output_tokens", "model")
-_CASES_AT_ONCE = 500
+NOT_RUN = "NOT_RUN"
+_TIMING = ("cause", "detail", "attempts", "latency_ms", "digest")
 
 
 class Selection(NamedTuple):
@@ -36,7 +38,8 @@ class Selection(NamedTuple):
         return cls(run, positions[:limit], len(positions))
 
     def document(self) -> dict[str, Json]:
-        cases = sorted(case_documents(self.run, self.positions), key=itemgetter("case_id"))
+        found = case_documents(self.run, self.positions)
+        cases = sorted((c for c in found if c["status"] != NOT_RUN), key=itemgetter("case_id"))
         count = {} if self.n_failing is None else {"n_failing": self.n_failing}
         return {"run_id": self.run.id, **count, "cases": cases}
 
@@ -54,38 +57,48 @@ class Selection(NamedTuple):
 
 
 def case_documents(run: Run, positions: Sequence[int]) -> Iterator[dict[str, Json]]:
-    """One for each replicate that was executed."""
-    for start in range(0, len(positions), _CASES_AT_ONCE):
-        yield from _documents(run, positions[start : start + _CASES_AT_ONCE])
+    rates = {criterion.id for criterion in run.criteria if criterion.is_rate}
+    for each in outcomes.of_cases(run.store, run.row, positions):
+        usage = {name: getattr(each, name) for name in Usage._fields}
+        yield {
+            "case_id": each.case_id,
+            "replicate": each.replicate + 1,
+            "status": each.status or NOT_RUN,
+            "judgments": {
+                name: {
+                    "value": bool(value) if name in rates and value is not None else value,
+                    "reason": reason,
+                    "detail": detail,
+                }
+                for name, (value, reason, detail) in each.verdicts.items()
+            },
+            "input": json.loads(each.input or "null"),
+            "expected": json.loads(each.expected or "null"),
+            "metadata": json.loads(each.meta or "{}"),
+            "output": json.loads(each.output or "null"),
+            "artifacts": json.loads(each.artifacts or "{}"),
+            "usage": {name: value for name, value in usage.items() if value is not None},
+            "reused": each.source_run_id not in (run.id, None),
+            **{name: getattr(each, name) for name in _TIMING},
+        }
 
 
-def _documents(run: Run, positions: Sequence[int]) -> Iterator[dict[str, Json]]:
-    is_rate = {criterion.id: criterion.is_rate for criterion in run.criteria}
-    details = {
-        (row.position, row.replicate): row._mapping
-        for row in executions.details(run.store, run.row, positions)
-    }
-    verdicts: dict[tuple[int, int], dict[str, Json]] = defaultdict(dict)
-    for row in judgments.of_cases(run.store, run.row, positions):
-        value = bool(row.value) if is_rate[row.criterion] and row.value is not None else row.value
-        verdict = {"value": value, "reason": row.reason, "detail": row.detail}
-        verdicts[row.position, row.replicate][row.criterion] = verdict
-    for page in executions.evidence(run.store, run.row, positions):
-        for each in page:
-            detail = details[each[:2]]
-            yield {
-                "case_id": each.case_id,
-                "replicate": each.replicate + 1,
-                "input": json.loads(each.input),
-                "expected": json.loads(each.expected),
-                "metadata": json.loads(each.meta),
-                "output": json.loads(each.output or "null"),
-                "artifacts": json.loads(each.artifacts or "{}"),
-                "usage": {name: detail[name] for name in _USAGE if detail[name] is not None},
-                "reused": detail["source_run_id"] != run.id,
-                **{name: detail[name] for name in _TIMING},
-                "judgments": verdicts[each[:2]],
-            }
+def export(run: Run, path: Path) -> int:
+    """A row for each replicate of each case. A table has a column for each part of a verdict."""
+    documents = case_documents(run, range(run.suite.size))
+    if not is_table(path):
+        return write_rows(path, documents)
+    verdicts = [f"{c.id}.{part}" for c in run.criteria for part in ("value", "reason", "detail")]
+    content = "input", "expected", "output", "metadata", "artifacts"
+    columns = "case_id", "replicate", "status", *verdicts, *content, *Usage._fields, *_TIMING
+    return write_rows(path, map(_flat, documents), [*columns, "reused"])
+
+
+def _flat(case: dict[str, Json]) -> dict[str, Json]:
+    verdicts = case["judgments"].items()
+    parts = {f"{name}.{part}": value for name, each in verdicts for part, value in each.items()}
+    blanks = {name: case[name] or None for name in ("metadata", "artifacts")}
+    return {**case, **case["usage"], **parts, **blanks}
 
 
 def _describe(case: dict[str, Json], replicated: bool, brief: bool) -> Notes:
@@ -103,11 +116,3 @@ def _describe(case: dict[str, Json], replicated: bool, brief: bool) -> Notes:
         lines.append(f"latency: {case['latency_ms']:,.0f} ms ({origin})")
     replicate = f", replicate {case['replicate']}" if replicated else ""
     return Notes(f"{case['case_id']}{replicate}", lines)
-
-
-def verdict_in_words(value: float | None, reason: str | None, detail: str | None) -> str:
-    word = "no verdict" if value is None else f"{value:g}"
-    if isinstance(value, bool):
-        word = "passed" if value else "FAILED"
-    why = ": ".join(filter(None, [reason, detail]))
-    return f"{word} ({why})" if why else word

@@ -3,19 +3,28 @@
 import re
 from collections.abc import Sequence
 
-from oloproof_core.reports.blocks import Notes, Table, Toned, View, printable
+from oloproof_core.reports.blocks import (
+    COMMAND,
+    MARKS,
+    Cell,
+    Notes,
+    Table,
+    Toned,
+    View,
+    printable,
+    text_of,
+)
 
 # An underscore inside a word is never markup, and reason codes stay easy to search for.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
-_COMMAND = re.compile(r"(`[\w .:~=-]+`)")
-_MARKS = {"good": "✓ ", "bad": "✗ ", "unsure": "? ", "plain": ""}
 
 
 def as_markdown(view: View) -> str:
-    parts = [f"## {_cell(view.headline)}", _list([_escape(line) for line in view.summary])]
+    parts = [f"## {_cell(view.headline)}", _escape(". ".join(view.verdict))]
+    parts.append(_list([_escape(line) for line in view.summary]))
     for block in view.blocks:
         parts += [f"### {_escape(block.title)}", _block(block)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _block(block: Table | Notes) -> str:
@@ -29,12 +38,12 @@ def _list(lines: Sequence[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _cell(cell: str | Toned) -> str:
-    return _MARKS[cell.tone] + _escape(cell.text) if isinstance(cell, Toned) else _escape(cell)
+def _cell(cell: Cell) -> str:
+    return (MARKS[cell.tone] if isinstance(cell, Toned) else "") + _escape(text_of(cell))
 
 
 def _with_commands(line: str) -> str:
-    pieces = _COMMAND.split(line)
+    pieces = COMMAND.split(line)
     return "".join(piece if index % 2 else _escape(piece) for index, piece in enumerate(pieces))
 
 

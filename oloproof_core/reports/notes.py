@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from oloproof_core.reports.wording import counted, dollars, duration, number, slice_name, some_of
-from oloproof_core.results import Comparison, Result, Spending
+from oloproof_core.results import CacheReport, Comparison, Result, Spending
 from oloproof_core.vocabulary import NO_EXPECTED
 
 _MAX_WEAK_SLICES = 10
@@ -15,8 +15,7 @@ def notes(result: Result) -> Iterator[str]:
             f"Decided after {early.cases_run:,} of {counted(result.n_cases, 'case')}, "
             f"which saved {counted(early.calls_saved, 'call')}."
         )
-    yield from _on_the_cache(result)
-    yield from _on_spending(result.spending)
+    yield from _on_the_cache(result.cache)
     if result.comparison:
         yield from _on_the_comparison(result.comparison)
     if any(metric.n_groups for metric in result.metrics):
@@ -66,8 +65,7 @@ def drift_warnings(result: Result) -> Iterator[str]:
             yield f"Drift in {rule.rule_id}: recent nights together show that {lapse}."
 
 
-def _on_the_cache(result: Result) -> Iterator[str]:
-    cache = result.cache
+def _on_the_cache(cache: CacheReport) -> Iterator[str]:
     probes = counted(cache.verification_calls, "case")
     if cache.system_changed:
         yield (
@@ -78,12 +76,18 @@ def _on_the_cache(result: Result) -> Iterator[str]:
         yield "Stored answers were set aside: their run had errors, which count as failures here."
     if cache.retried:
         yield f"{counted(cache.retried, 'answer')} needed a retry, which latency leaves out."
+
+
+def cost(result: Result) -> Iterator[str]:
+    cache = result.cache
+    probes = counted(cache.verification_calls, "case")
     usage = f"{counted(cache.executed, 'call')} executed; {counted(cache.reused, 'answer')} reused"
     if cache.oldest_reused_at:
         age = duration((result.started_at - cache.oldest_reused_at).total_seconds())
         checked = f"after asking {probes} again" if cache.verification_calls else "unchecked"
         usage += f" {checked}; the oldest is {age} old"
     yield f"{usage}."
+    yield from _on_spending(result.spending)
 
 
 def _on_spending(spent: Spending) -> Iterator[str]:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from oloproof_core.reports.blocks import Notes, Table, Toned, View, printable
+from oloproof_core.reports.blocks import Cell, Notes, Table, Toned, View, printable, text_of
 from oloproof_core.reports.view import view_of
 from oloproof_core.results import Result
 
@@ -59,7 +59,7 @@ def _draw_table(table: Table, console: Console) -> None:
             console.print(Text.assemble("    ", (f"{name}: ", "dim"), cell), soft_wrap=True)
 
 
-def _text(cell: str | Toned) -> Text:
+def _text(cell: Cell) -> Text:
     if isinstance(cell, Toned):
         return Text(printable(cell.text), style=_STYLES[cell.tone])
-    return Text(printable(cell))
+    return Text(printable(text_of(cell)))

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from oloproof_core.reports.advice import next_steps
-from oloproof_core.reports.blocks import Notes, Table, Toned, View
-from oloproof_core.reports.notes import drift_warnings, narrow_evidence, notes, weak_slices
+from oloproof_core.reports.blocks import Cell, Gauged, Notes, Table, Toned, View
+from oloproof_core.reports.charts import gauge, line
+from oloproof_core.reports.notes import cost, drift_warnings, narrow_evidence, notes, weak_slices
+from oloproof_core.reports.verdict import in_plain_words
 from oloproof_core.reports.wording import TONES, counted, number, slice_name, span
 from oloproof_core.results import Decision, Metric, Result
 from oloproof_core.vocabulary import DecisionState
@@ -20,21 +22,27 @@ _VERBS = {
 
 def view_of(result: Result) -> View:
     blocks: list[Table | Notes] = [
-        _decisions(result),
+        decisions(result),
         Notes("Weak slices", list(weak_slices(result))),
         _metrics(result),
         _comparison(result),
         _slices(result),
-        _trend(result),
+        trend(result),
         _errors(result),
+        Notes("Cost", list(cost(result))),
         Notes("Notes", list(notes(result))),
         Notes("Next", list(next_steps(result))),
     ]
     return View(
         Toned(headline(result), TONES[result.release_action]),
         list(_summary(result)),
-        [block for block in blocks if block[-1]],
+        [block for block in blocks if (block.rows if isinstance(block, Table) else block.lines)],
+        list(in_plain_words(result)),
     )
+
+
+def view_of_failure(why: str) -> View:
+    return View(Toned("BLOCK: nothing was decided", "bad"), why.split("\n"), [])
 
 
 def headline(result: Result) -> str:
@@ -66,7 +74,7 @@ def _summary(result: Result) -> Iterator[str]:
     yield from narrow_evidence(result)
 
 
-def _decisions(result: Result) -> Table:
+def decisions(result: Result) -> Table:
     rows = [
         (
             each.rule_id,
@@ -78,15 +86,24 @@ def _decisions(result: Result) -> Table:
         )
         for each in result.decisions
     ]
-    return Table("Decisions", ("Rule", "Decision", "Needs", "Found", "Reason"), rows)
+    legend = (
+        f"The dot is the estimate, and the line its {result.confidence_level * 100:g}% interval. "
+        "A rule passes only if the whole line is on the shaded side of the dashed bar."
+    )
+    drawn = any(isinstance(row[3], Gauged) for row in rows)
+    columns = "Rule", "Decision", "Needs", "Found", "Reason"
+    return Table("Decisions", columns, rows, legend=legend * drawn)
 
 
-def _evidence(decision: Decision, metric: Metric) -> str:
+def _evidence(decision: Decision, metric: Metric) -> Cell:
     if decision.method == "observed_count":
         unknown = f", {metric.n_missing:,} missing" if metric.n_missing else ""
         return counted(metric.n_failures or 0, "failure") + unknown
     signed = decision.kind != "interval_threshold"
-    return span(decision.interval, metric.is_rate, signed) if decision.interval else "no interval"
+    if not (decision.interval and decision.passing):
+        return "no interval"
+    drawn = gauge(decision.estimate, decision.interval, decision.passing, metric.is_rate, signed)
+    return Gauged(span(decision.interval, metric.is_rate, signed), drawn)
 
 
 def _metrics(result: Result) -> Table:
@@ -141,7 +158,7 @@ def _slices(result: Result) -> Table:
     return Table("Slices", ("Slice", "Metric", "Estimate", "Interval", "Cases"), rows)
 
 
-def _trend(result: Result) -> Table:
+def trend(result: Result) -> Table:
     ruled = list(dict.fromkeys(decision.metric for decision in result.decisions))[:_MAX_TRENDS]
     rows: list[list[str | Toned]] = [
         [
@@ -151,7 +168,14 @@ def _trend(result: Result) -> Table:
         ]
         for night in result.trend
     ]
-    return Table("Trend", ("Night", "Gate", *ruled), rows)
+    charts = [line(id, result.trend, _bars(result, id), result.metric(id).is_rate) for id in ruled]
+    return Table("Trend", ("Started (UTC)", "Gate", *ruled), rows, charts)
+
+
+def _bars(result: Result, metric: str) -> list[float]:
+    rules = (each for each in result.decisions if each.metric == metric and not each.scope)
+    ranges = (each.passing for each in rules if each.passing and each.kind == "interval_threshold")
+    return [bar for each in ranges for bar in (each.lower, each.upper) if bar is not None]
 
 
 def _errors(result: Result) -> Table:

@@ -28,6 +28,7 @@ _REMEDIES = {
     "regex_timeout": "Simplify the pattern or raise `limits.regex_s`.",
     "secret_in_answer": "The system echoes a credential. Fix that, or narrow `output_path`.",
     "bad_score": "Check the evaluator's `field` against the output.",
+    "ambiguous_number": "Write the table's numbers with a decimal point and no separators.",
     "judge_truncated": "Raise the judge's `max_tokens`.",
     "artifact_missing": "Record it with record_artifact, on every path.",
     "not_recorded": "Add a row for each case to the file of answers.",
@@ -89,3 +90,11 @@ def duration(seconds: float) -> str:
         if seconds >= length:
             return counted(int(seconds // length), unit)
     return counted(max(0, int(seconds)), "second")
+
+
+def verdict_in_words(value: float | None, reason: str | None, detail: str | None) -> str:
+    word = "no verdict" if value is None else f"{value:g}"
+    if isinstance(value, bool):
+        word = "passed" if value else "FAILED"
+    why = ": ".join(filter(None, [reason, detail]))
+    return f"{word} ({why})" if why else word

@@ -102,6 +102,13 @@ class Store:
         with self.writing() as connection:
             connection.execute(statement, rows)
 
+    def compact(self) -> None:
+        """Give freed space back. PostgreSQL sees to that itself."""
+        if self._engine.dialect.name == "sqlite":
+            with self._writing, self.reading() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def upsert(self, table: Table) -> Executable:
         insert = self.insert(table)
         rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}

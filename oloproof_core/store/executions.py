@@ -13,7 +13,7 @@ from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
 from oloproof_core.vocabulary import ExecutionStatus
 
 _E, _C = EXECUTIONS.c, CASES.c
-_SOURCE = EXECUTIONS.alias("source")
+SOURCE = EXECUTIONS.alias("source")
 
 
 class Tally(NamedTuple):
@@ -92,8 +92,8 @@ def an_answered_call(store: Store, run: RunRow) -> Call | None:
 
 
 def evidence(store: Store, run: RunRow, positions: Sequence[int]) -> Iterator[list[Evidence]]:
-    statement = evidence_columns(EXECUTIONS, _SOURCE).where(*_of(run, positions))
-    statement = statement.select_from(with_cases(run).join(_SOURCE, _is_source()))
+    statement = evidence_columns(EXECUTIONS, SOURCE).where(*_of(run, positions))
+    statement = statement.select_from(with_cases(run).join(SOURCE, is_source()))
     for page in store.pages(statement, [_E.position, _E.replicate]):
         yield [Evidence._make(row) for row in page]
 
@@ -102,12 +102,6 @@ def evidence_columns(execution: FromClause, source: FromClause) -> AnySelect:
     case = (_C.case_id, _C.key, _C.digest, execution.c.digest, execution.c.cause)
     content = (_C.meta, _C.expected, _C.input, source.c.output, source.c.artifacts)
     return select(_C.position, execution.c.replicate, *case, *content)
-
-
-def details(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[AnyRow]:
-    """Everything but the content."""
-    columns = [column for column in _E if column.name not in ("output", "artifacts")]
-    return store.rows(select(*columns).where(*_of(run, positions)))
 
 
 def tally(store: Store, run: RunRow, positions: Sequence[int] | None = None) -> Tally:
@@ -140,8 +134,8 @@ def with_cases(run: RunRow, table: FromClause = EXECUTIONS) -> FromClause:
     return table.join(CASES, and_(_C.suite == run.suite, _C.position == table.c.position))
 
 
-def _is_source() -> ColumnElement[bool]:
-    source = _SOURCE.c
+def is_source() -> ColumnElement[bool]:
+    source = SOURCE.c
     return and_(
         source.run_id == _E.source_run_id,
         source.position == _E.source_position,

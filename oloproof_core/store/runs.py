@@ -41,8 +41,12 @@ def _end(store: Store, run_id: str, **values: Any) -> None:
     store.write(still_running.values(finished_at=time.time(), **values))
 
 
+def running(store: Store) -> list[str]:
+    return [id for (id,) in store.rows(select(RUNS.c.id).where(RUNS.c.status == RunStatus.RUNNING))]
+
+
 def mark_the_dead(store: Store) -> None:
-    for (run_id,) in store.rows(select(RUNS.c.id).where(RUNS.c.status == RunStatus.RUNNING)):
+    for run_id in running(store):
         if not store.locks.is_held(run_id):
             mark_stopped(store, run_id, _DIED)
             store.locks.discard(run_id)
@@ -59,6 +63,11 @@ def get(store: Store, run_id: str) -> RunRow:
 
 def recent(store: Store, project: str, limit: int) -> list[RunRow]:
     return _fetch(store, _newest_first(project).limit(limit))
+
+
+def ids(store: Store, project: str) -> list[str]:
+    """Newest first."""
+    return [id for (id,) in store.rows(_newest_first(project).with_only_columns(RUNS.c.id))]
 
 
 def earlier_attempts(store: Store, run: RunRow) -> list[RunRow]:
@@ -88,8 +97,14 @@ def ended_as(
     return (get(store, run_id) for (run_id,) in store.rows(matching.with_only_columns(RUNS.c.id)))
 
 
-def last_nights(store: Store, run: RunRow, limit: int, complete: bool = False) -> list[RunRow]:
-    nights = _with_results(run.project, run.started_at).where(RUNS.c.nightly).limit(limit)
+def last_decided(store: Store, project: str, before: float | None, limit: int) -> list[RunRow]:
+    return _fetch(store, _with_results(project, before).limit(limit))
+
+
+def last_nights(
+    store: Store, project: str, before: float | None, limit: int, complete: bool = False
+) -> list[RunRow]:
+    nights = _with_results(project, before).where(RUNS.c.nightly).limit(limit)
     whole = RUNS.c.completeness == Completeness.COMPLETE
     return _fetch(store, nights.where(whole) if complete else nights)
 
@@ -114,7 +129,8 @@ def find(store: Store, project: str, name: str, running: bool = False) -> RunRow
 
 
 def _newest_first(project: str) -> AnySelect:
-    return select(RUNS).where(RUNS.c.project == project).order_by(RUNS.c.started_at.desc())
+    listed = select(RUNS).where(RUNS.c.project == project, ~RUNS.c.pruned)
+    return listed.order_by(RUNS.c.started_at.desc())
 
 
 def _with_results(project: str, before: float | None) -> AnySelect:

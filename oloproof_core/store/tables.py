@@ -68,6 +68,7 @@ class RunRow(_Row, table=True):
     baseline_id: str | None = None
     nightly: bool = False
     pinned: bool = False  # as the project's baseline
+    pruned: bool = False  # but another run was compared with it
     min_slice_support: int
     digest: str | None = None  # of the result
     criteria: list[Any] = Field(sa_type=JSON)

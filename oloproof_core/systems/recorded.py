@@ -1,40 +1,41 @@
 """A system that replays answers from a file."""
 
-from pathlib import Path
-
 from oloproof_core.config.limits import Limits
-from oloproof_core.datasets.rows import read_rows
+from oloproof_core.datasets.files import RowFile, is_table
 from oloproof_core.datasets.spool import Spool
 from oloproof_core.errors import CallFailed, ConfigError
-from oloproof_core.jsondata import digest
+from oloproof_core.jsondata import Json, digest
 from oloproof_core.records import Answer, Call, Usage
 from oloproof_core.scrubbing import Scrubber
 from oloproof_core.systems.base import System, make_answer
 
+_REQUIRED = ("case_id", "output")
 _FIELDS = frozenset({"case_id", "output", "artifacts", "usage"})
 
 
 class RecordedSystem(System):
     is_live = False
 
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, file: RowFile, limits: Limits) -> None:
         self._spool = Spool()
         self._tickets: dict[str, int | None] = {}
         digests = []
-        for row in read_rows(path, limits):
-            row.require(["case_id", "output"], _FIELDS)
-            case_id, output = row.name("case_id"), row.data["output"]
+        from_table = is_table(file.path)
+        for row in file.rows(_REQUIRED, _FIELDS, limits):
+            row.require(_REQUIRED[:1] if from_table else _REQUIRED, _FIELDS)
+            case_id, output = row.name("case_id"), row.data.get("output")
             if case_id is None or case_id in self._tickets:
                 raise row.error(f"each row needs a case_id of its own, and {case_id!r} is not.")
             extras = [row.data.get(field) or {} for field in ("artifacts", "usage")]
             if not all(isinstance(extra, dict) for extra in extras):
                 raise row.error("'artifacts' and 'usage' should be objects.")
-            answer = make_answer(output, *extras)
+            artifacts, usage = extras
+            answer = make_answer(output, artifacts, _counted(usage) if from_table else usage)
             flat = (*answer[:2], *answer.usage)
             self._tickets[case_id] = None if output is None else self._spool.put(flat)
             digests.append(digest(case_id, *flat))
         if not digests:
-            raise ConfigError(f"{path}: there are no answers in this file.")
+            raise ConfigError(f"{file.path}: there are no answers in this file.")
         self.identity = {"answers": digest(*sorted(digests))}
         self.scrubber = Scrubber()
 
@@ -46,3 +47,8 @@ class RecordedSystem(System):
 
     async def close(self) -> None:
         self._spool.close()
+
+
+def _counted(usage: dict[str, Json]) -> dict[str, Json]:
+    counts = {name: str(cell).strip() for name, cell in usage.items() if name.endswith("_tokens")}
+    return usage | {name: int(cell[:20]) for name, cell in counts.items() if cell.isdecimal()}

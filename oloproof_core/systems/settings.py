@@ -8,7 +8,8 @@ from pydantic import model_validator
 
 from oloproof_core.config.environment import Variables
 from oloproof_core.config.limits import Limits
-from oloproof_core.config.model import Name, Positive, Settings, Text, problem
+from oloproof_core.config.model import Name, Positive, Settings, problem
+from oloproof_core.datasets.files import PathOrRowFile
 from oloproof_core.systems.base import System
 from oloproof_core.systems.function import FunctionSystem
 from oloproof_core.systems.http import HttpSettings, HttpSystem
@@ -25,7 +26,7 @@ class SystemSettings(Settings):
     config: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     http: HttpSettings | None = None
     callable: Reference | None = None
-    recorded: Text | None = None
+    recorded: PathOrRowFile | None = None
     rag: RagSettings | None = None
     timeout_s: Positive = 120
     records: tuple[Name, ...] = ()
@@ -60,4 +61,5 @@ class SystemSettings(Settings):
             return FunctionSystem(load(self.callable, folder), self.timeout_s, self.records, limits)
         if self.rag:
             return RagSystem(self.rag, folder, self.timeout_s, self.records, limits)
-        return RecordedSystem(folder / str(self.recorded), limits)
+        assert self.recorded
+        return RecordedSystem(self.recorded.at(folder), limits)

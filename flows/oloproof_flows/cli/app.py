@@ -2,7 +2,15 @@ from typing import Annotated
 
 import typer
 
-from oloproof_flows.cli import evaluating, generating, labelling, operating, reading, scaffolding
+from oloproof_flows.cli import (
+    evaluating,
+    generating,
+    labelling,
+    operating,
+    reading,
+    reporting,
+    scaffolding,
+)
 
 app = typer.Typer(
     help="Decide, on valid intervals, whether an AI system is good enough to ship.",
@@ -23,9 +31,13 @@ for command in (
     reading.pin,
     reading.runs,
     reading.inspect,
+    reporting.report,
+    reporting.export,
+    reporting.prune,
     operating.serve,
     operating.trigger,
     operating.notify,
+    scaffolding.schemas,
 ):
     app.command()(command)
 app.add_typer(labelling.labels, name="labels")

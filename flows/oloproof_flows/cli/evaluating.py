@@ -7,9 +7,9 @@ import typer
 
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
+from oloproof_flows.cli.deciding import Outputs
 from oloproof_flows.cli.output import (
     print_json,
-    print_result,
     print_view,
     reporting_errors,
     reserve_stdout,
@@ -63,6 +63,8 @@ def run(
         bool, typer.Option("--estimate", help="Only quote the run, from an earlier one.")
     ] = False,
     as_json: options.AsJson = False,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
 ) -> None:
     """Run the suite, judge the answers and gate the release."""
     with reporting_errors(as_json):
@@ -84,14 +86,16 @@ def run(
             quote = quoting.estimate(request)
             print_json(quote.model_dump(mode="json")) if as_json else print_view(quote.view())
             return
-        if dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect):
-            from oloproof_flows.cli.flow_runs import run_as_flow
+    as_flow = dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect)
+    Outputs(as_json, summary, junit).conclude(
+        lambda: _run_as_flow(request, dask) if as_flow else _run_in_process(request)
+    )
 
-            result = run_as_flow(request, dask)
-        else:
-            result = _run_in_process(request)
-        print_result(result, as_json)
-        raise typer.Exit(result.exit_code)
+
+def _run_as_flow(request: "Request", dask: str | None) -> "Result":
+    from oloproof_flows.cli.flow_runs import run_as_flow
+
+    return run_as_flow(request, dask)
 
 
 def _run_in_process(request: "Request") -> "Result":

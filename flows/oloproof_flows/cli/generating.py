@@ -35,13 +35,13 @@ def attacks(
         from oloproof_core.config.limits import Limits
         from oloproof_core.config.source import Source
         from oloproof_core.datasets.attacks import attack_on
-        from oloproof_core.datasets.rows import read_rows
-        from oloproof_core.datasets.suite import Suite
+        from oloproof_core.datasets.files import RowFile
+        from oloproof_core.datasets.suite import FIELDS, Suite
         from oloproof_core.jsondata import readable
         from oloproof_core.project import ProjectSettings, dataset_rows
 
         if suite:
-            cases = Suite(read_rows(suite, Limits()), str(suite))
+            cases = Suite(RowFile(path=suite).rows(["input"], FIELDS, Limits()), str(suite))
         else:
             source = Source.read(config, "config")
             cases = Suite(*dataset_rows(source, source.validate(ProjectSettings)))

@@ -24,7 +24,9 @@ def export(
     criterion: Criterion = None,
     run: OfRun = "latest",
     size: Size = 100,
-    out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("labels.csv"),
+    out: Annotated[
+        Path, typer.Option(help="The file to write: CSV, TSV, JSON, JSONL or YAML.")
+    ] = Path("labels.csv"),
     config: options.Config = options.DEFAULT_CONFIG,
 ) -> None:
     """Write a random sample of answers, without their verdicts, for a person to label."""

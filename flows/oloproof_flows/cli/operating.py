@@ -5,14 +5,18 @@ import sys
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
-from oloproof_flows.cli.output import print_result, reporting_errors
+from oloproof_flows.cli.deciding import Outputs
+from oloproof_flows.cli.output import reporting_errors
 from oloproof_flows.names import on_demand_deployment
+
+if TYPE_CHECKING:
+    from oloproof_core.results import Result
 
 _say = partial(print, file=sys.stderr, flush=True)
 
@@ -64,9 +68,12 @@ def trigger(
     ] = 45,
     config: options.Config = options.DEFAULT_CONFIG,
     as_json: options.AsJson = False,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
 ) -> None:
     """Start a flow run on a worker, follow it, and exit on its gate."""
-    with reporting_errors(as_json):
+
+    def follow() -> "Result":
         from oloproof_core.pipeline.lifecycle import sigterm_as_interrupt
         from oloproof_core.pipeline.request import Request
         from oloproof_core.runs.stored import project_name
@@ -87,11 +94,9 @@ def trigger(
         with sigterm_as_interrupt(), remote.connected() as client:
             found = remote.find_deployment(client, name)
             following = remote.Trigger(client, found, _say, patience, timeout)
-            result = following.run(
-                {key: value for key, value in given.items() if value is not None}
-            )
-        print_result(result, as_json)
-        raise typer.Exit(result.exit_code)
+            return following.run({key: value for key, value in given.items() if value is not None})
+
+    Outputs(as_json, summary, junit).conclude(follow)
 
 
 def notify(

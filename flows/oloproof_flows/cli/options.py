@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -41,3 +42,8 @@ Baseline = Annotated[
 AllowAdversarial = Annotated[
     bool, Option("--allow-adversarial", help="Run generated attack cases on this system.")
 ]
+Summary = Annotated[
+    Literal["markdown"] | None,
+    Option(case_sensitive=False, help="Print this instead, for a pull request or a job summary."),
+]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the rules as JUnit XML.")]

@@ -54,8 +54,12 @@ def reserve_stdout() -> None:
     os.dup2(2, 1)
 
 
+def print_text(text: str) -> None:
+    print(text, file=_out(), flush=True)
+
+
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False), file=_out(), flush=True)
+    print_text(json.dumps(document, indent=2, allow_nan=False))
 
 
 def print_view(view: "View") -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.deciding import Outputs
 from oloproof_flows.cli.output import print_json, print_result, print_view, reporting_errors
 
 if TYPE_CHECKING:
@@ -19,9 +20,11 @@ def gate(
     config: options.Config = options.DEFAULT_CONFIG,
     policy: options.Policy = None,
     as_json: options.AsJson = False,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
 ) -> None:
     """Decide a stored run under today's policy, and exit on the decision."""
-    _decide(run, None, config, policy, as_json)
+    Outputs(as_json, summary, junit).conclude(lambda: _decide(run, None, config, policy))
 
 
 def compare(
@@ -30,9 +33,11 @@ def compare(
     config: options.Config = options.DEFAULT_CONFIG,
     policy: options.Policy = None,
     as_json: options.AsJson = False,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
 ) -> None:
     """Compare two stored runs case by case, and exit on the candidate's gate."""
-    _decide(candidate, baseline, config, policy, as_json)
+    Outputs(as_json, summary, junit).conclude(lambda: _decide(candidate, baseline, config, policy))
 
 
 def plan(
@@ -70,15 +75,13 @@ def pin(
         )
 
 
-def _decide(run: str, baseline: str | None, config: str, policy: str | None, as_json: bool) -> None:
-    with reporting_errors(as_json):
-        result = _gated(run, baseline, config, policy)
-        from oloproof_core.reports.wording import duration
+def _decide(run: str, baseline: str | None, config: str, policy: str | None) -> "Result":
+    result = _gated(run, baseline, config, policy)
+    from oloproof_core.reports.wording import duration
 
-        age = duration(time.time() - result.started_at.timestamp())
-        print(f"This run is {age} old, and says nothing of changes since.", file=sys.stderr)
-        print_result(result, as_json)
-        raise typer.Exit(result.exit_code)
+    age = duration(time.time() - result.started_at.timestamp())
+    print(f"This run is {age} old, and says nothing of changes since.", file=sys.stderr)
+    return result
 
 
 def _gated(run: str, baseline: str | None, config: str, policy: str | None) -> "Result":

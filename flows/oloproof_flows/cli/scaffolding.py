@@ -22,12 +22,26 @@ def init(
             files[theirs.with_name("prefect.oloproof.yaml")] = files.pop(theirs)
         if taken := [str(path) for path in files if path.exists()]:
             raise ConfigError(f"Nothing was written, because these exist: {', '.join(taken)}.")
-        try:
-            for path, text in files.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise ConfigError(f"{error.filename}: cannot be written: {error.strerror}.") from None
-        print(*(f"Wrote {path}" for path in files), sep="\n")
+        _write(files)
         step = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
         print(f"\nNext: {step}oloproof run")
+
+
+def schemas(
+    folder: Annotated[Path, typer.Argument(help="Where to put them.")] = Path("schemas"),
+) -> None:
+    """Write this version's JSON Schemas of oloproof.yaml and release.yaml, for your editor."""
+    with reporting_errors():
+        from oloproof_core.project.schemas import schemas
+
+        _write({folder / name: text for name, text in schemas().items()})
+
+
+def _write(files: dict[Path, str]) -> None:
+    try:
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+            print(f"Wrote {path}")
+    except OSError as error:
+        raise ConfigError(f"{error.filename}: cannot be written: {error.strerror}.") from None

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/oloproof.schema.json
 version: 1
 project: "PROJECT_NAME"
 dataset: data/cases.jsonl

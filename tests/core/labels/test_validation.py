@@ -210,3 +210,14 @@ def test_labelling_in_the_terminal_keeps_each_label_and_resumes(project, judge):
     assert "The label is yes." in shown and "So." not in shown
     assert "\n1. " not in review("y\n")
     assert [row["label"] for row in export(project)[:4]] == ["pass", "fail", "pass", ""]
+
+
+@pytest.mark.parametrize("suffix", ["tsv", "jsonl", "json", "yaml"])
+def test_labels_go_out_and_come_back_in_any_format(judged, suffix):
+    path = judged.folder / f"labels.{suffix}"
+    assert judged.cli("labels", "export", "--size", "5", "--out", path).code == 0
+    blank, filled = {"tsv": ("\t\t\n", "\tpass\t\n"), "yaml": ("label: ''", "Label: yes")}.get(
+        suffix, ('"label": ""', '"label": true')
+    )
+    path.write_text(path.read_text().replace(blank, filled))
+    assert "Stored 5 labels" in judged.cli("labels", "import", path).out

@@ -40,7 +40,7 @@ def upgrade() -> None:
         *_columns(sa.Float, "started_at"),
         *_columns(sa.Float, "finished_at", nullable=True),
         *_columns(sa.Integer, "replicates", "min_slice_support"),
-        *_columns(sa.Boolean, "nightly", "pinned"),
+        *_columns(sa.Boolean, "nightly", "pinned", "pruned"),
         *_columns(sa.JSON, "criteria", "declared_metrics", "slices", "pricing", "policy", "cache"),
         *_columns(sa.JSON, "early_stopping", "stop", "result", nullable=True),
     )

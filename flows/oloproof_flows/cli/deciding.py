@@ -1,0 +1,64 @@
+"""How a command that decides a release reports it, and ends."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+import typer
+
+from oloproof_core.errors import ConfigError, as_known_error
+from oloproof_flows.cli.output import print_result, print_text, reporting_errors
+
+if TYPE_CHECKING:
+    from oloproof_core.results import Result
+
+
+class Outputs(NamedTuple):
+    as_json: bool
+    summary: str | None = None
+    junit: Path | None = None
+
+    def conclude(self, decide: Callable[[], "Result"]) -> NoReturn:
+        """Report what `decide` comes to, and exit on it."""
+        with reporting_errors(self.as_json):
+            # First, so that an earlier run's passing file can never stand for this one.
+            self._write_junit("The command ended before it reached a decision.")
+            if self.as_json and self.summary:
+                raise ConfigError("Standard output takes --json or --summary, not both.")
+            try:
+                result = decide()
+            except Exception as error:
+                self._report_failure(as_known_error(error).message)
+                raise
+            self._write_junit(result.without_error_text())
+            self._print(result)
+        raise typer.Exit(result.exit_code)
+
+    def _print(self, result: "Result") -> None:
+        if not self.summary:
+            print_result(result, self.as_json)
+            return
+        from oloproof_core.reports.markdown import as_markdown
+        from oloproof_core.reports.terminal import as_plain_text
+        from oloproof_core.reports.view import view_of
+
+        if not sys.stderr.isatty():  # a CI job's log keeps what the summary leaves out
+            print(as_plain_text(result), file=sys.stderr)
+        print_text(as_markdown(view_of(result.without_error_text())))
+
+    def _report_failure(self, why: str) -> None:
+        self._write_junit(why)
+        if self.summary:
+            from oloproof_core.reports.markdown import as_markdown
+            from oloproof_core.reports.view import view_of_failure
+
+            print_text(as_markdown(view_of_failure(why)))
+
+    def _write_junit(self, outcome: "Result | str") -> None:
+        if self.junit:
+            from oloproof_core.config.files import replace_text
+            from oloproof_core.reports.junit import as_junit, undecided
+
+            with replace_text(self.junit) as file:
+                file.write(undecided(outcome) if isinstance(outcome, str) else as_junit(outcome))

@@ -1,0 +1,142 @@
+"""Rows from JSON Lines, a JSON array, a YAML list or memory."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from oloproof_core.config.files import bounded_lines, open_text
+from oloproof_core.config.limits import MB, Limits
+from oloproof_core.config.yamlfile import read_yaml
+from oloproof_core.datasets.rows import Row, bad_row, check_size
+from oloproof_core.errors import ConfigError
+from oloproof_core.jsondata import Json, encode, parse, parse_start
+
+_SPACE = re.compile(r"\s*")
+_READ_CHARS = 1 << 16
+
+
+def read_json(path: Path, limits: Limits) -> Iterator[Row]:
+    """An array, or one object a line: the first character says which."""
+    with open_text(path) as file:
+        cursor = _Cursor(file)
+        if cursor.take("["):
+            yield from _array(str(path), cursor, limits)
+            return
+    yield from read_lines(path, limits)
+
+
+def read_lines(path: Path, limits: Limits) -> Iterator[Row]:
+    with open_text(path) as file:
+        yield from _parse_lines(str(path), bounded_lines(file, limits.case_mb), limits)
+
+
+def read_list(path: Path, limits: Limits) -> Iterator[Row]:
+    items, lines = read_yaml(path)
+    if not isinstance(items, list | None):
+        raise ConfigError(f"{path}: should be a list, with a `- ` before each row.")
+    for index, item in enumerate(items or ()):
+        if not isinstance(item, dict):
+            raise ConfigError(f"{path}:{lines[index,]}: each row should be a mapping.")
+        yield from _parse_lines(str(path), [encode(item)], limits, lines[index,])
+
+
+def rows_in_memory(items: Iterable[Mapping[str, Any]], limits: Limits) -> Iterator[Row]:
+    return _parse_lines("dataset", map(_encoded, items), limits)
+
+
+def _encoded(item: Mapping[str, Any]) -> str:
+    try:
+        return encode(item)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"dataset: a case is not JSON data: {error}.") from None
+
+
+def _parse_lines(origin: str, lines: Iterable[str], limits: Limits, at: int = 1) -> Iterator[Row]:
+    for number, line in enumerate(lines, start=at):
+        if line.strip():
+            try:
+                yield Row(origin, number, _parse_line(line.rstrip("\n"), limits))
+            except ValueError as error:
+                raise bad_row(origin, number, error) from None
+
+
+def _parse_line(line: str, limits: Limits) -> dict[str, Json]:
+    check_size(line, limits)
+    try:
+        data = parse(line, limits.nesting)
+    except json.JSONDecodeError as error:
+        if "\0" in line:
+            raise ValueError("this is not UTF-8 text. Save it as UTF-8") from None
+        cause = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+        raise ValueError(f"{cause}. {_SHAPES}") from None
+    if not isinstance(data, dict):
+        raise ValueError(f"each line should be one JSON object. {_SHAPES}")
+    return data
+
+
+_SHAPES = "Write one whole object a line, or an array of them in a .json file"
+
+
+def _array(origin: str, cursor: "_Cursor", limits: Limits) -> Iterator[Row]:
+    try:
+        more = cursor.peek() != "]"
+        while more:
+            if cursor.peek() != "{":
+                raise ValueError("expected a JSON object here")
+            yield Row(origin, cursor.line, cursor.take_object(limits))
+            more = cursor.take(",")
+        if not cursor.take("]"):
+            raise ValueError("expected a comma, or the ] that ends the array")
+        if cursor.peek():
+            raise ValueError("there is more after the end of the array")
+    except UnicodeDecodeError:
+        raise
+    except ValueError as error:
+        raise bad_row(origin, cursor.line, error) from None
+
+
+class _Cursor:
+    """Holds only the part of a file that is being parsed."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file, self._text, self._at, self.line = file, "", 0, 1
+
+    def peek(self) -> str:
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            self._advance(space.end() if space else self._at)
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, mark: str) -> bool:
+        if found := self.peek() == mark:
+            self._at += 1
+        return found
+
+    def take_object(self, limits: Limits) -> Json:
+        while True:
+            try:
+                value, end = parse_start(self._text, self._at, limits.nesting)
+            except json.JSONDecodeError as error:
+                is_long = len(self._text) - self._at > limits.case_mb * MB
+                if not is_long and self._read_more():
+                    continue
+                if is_long and (error.pos > len(self._text) - 10 or "Unterminated" in error.msg):
+                    check_size(self._text, limits)
+                self._advance(error.pos)
+                raise ValueError(f"not valid JSON: {error.msg.removesuffix(' at')}") from None
+            check_size(self._text[self._at : end], limits)
+            self._advance(end)
+            return value
+
+    def _advance(self, end: int) -> None:
+        self.line += self._text.count("\n", self._at, end)
+        self._at = end
+
+    def _read_more(self) -> bool:
+        # Doubling keeps the retries on one large object linear.
+        if more := self._file.read(max(_READ_CHARS, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)

@@ -1,0 +1,65 @@
+"""Removing runs, and then whatever no remaining run rests on."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Select, select
+
+from oloproof_core.store.database import Store
+from oloproof_core.store.tables import (
+    CACHED_ANSWERS,
+    CASES,
+    EXECUTIONS,
+    JUDGMENTS,
+    RUNS,
+    SAMPLES,
+    SPENDING,
+    SUITES,
+)
+
+_R, _E, _J = RUNS.c, EXECUTIONS.c, JUDGMENTS.c
+
+
+def labelled_runs(store: Store) -> set[str]:
+    """Those with a sample, whose labels may still be in someone's spreadsheet."""
+    return _values(store, select(SAMPLES.c.run_id))
+
+
+def remove(store: Store, run_ids: Collection[str]) -> None:
+    """Each step leaves the store whole, and the next prune finishes what this one did not."""
+    for run_id in run_ids:
+        store.write(RUNS.update().where(_R.id == run_id).values(pruned=True))
+    # A pruned baseline is no longer listed, but stays for as long as a listed run reads it.
+    baselines = select(_R.baseline_id).where(~_R.pruned, _R.baseline_id.is_not(None))
+    store.write(RUNS.delete().where(_R.pruned, _R.id.not_in(baselines.correlate(None))))
+    _sweep_executions(store)
+    _sweep_judgments(store)
+    store.write(SPENDING.delete().where(SPENDING.c.run_id.not_in(select(_R.id))))
+    store.write(SUITES.delete().where(SUITES.c.digest.not_in(select(_R.suite))))
+    for suite in _values(store, select(CASES.c.suite)) - _values(store, select(_R.suite)):
+        store.write(CASES.delete().where(CASES.c.suite == suite))
+    store.compact()
+
+
+def _sweep_executions(store: Store) -> None:
+    sources = _values(store, select(_E.source_run_id).where(_E.run_id.in_(select(_R.id))))
+    for run_id in _values(store, select(_E.run_id)) - _values(store, select(_R.id)):
+        unneeded = EXECUTIONS.delete().where(_E.run_id == run_id)
+        if run_id in sources:  # its errors stay too: they decide whether its answers are reused
+            store.write(unneeded.where(_E.source_run_id != run_id))
+        else:
+            store.write(CACHED_ANSWERS.delete().where(CACHED_ANSWERS.c.run_id == run_id))
+            store.write(unneeded)
+
+
+def _sweep_judgments(store: Store) -> None:
+    """A paid-for verdict stays in the cache while a remaining run has the same one."""
+    gone = _J.run_id.not_in(select(_R.id))
+    store.write(JUDGMENTS.delete().where(gone, _J.cache_key.is_(None)))
+    kept = JUDGMENTS.alias("kept").c
+    recalled = select(kept.digest).where(kept.run_id.in_(select(_R.id)), kept.cache_key.is_(None))
+    stale = select(_J.digest).where(gone).correlate(None).except_(recalled)
+    store.write(JUDGMENTS.delete().where(gone, _J.digest.in_(stale)))
+
+
+def _values(store: Store, column: Select[str]) -> set[str]:
+    return {value for (value,) in store.rows(column.distinct())}
