@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 from math import inf
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -18,6 +18,10 @@ from oloproof_core.vocabulary import (
 
 MAX_NAMED_CASES = 200
 _UNNAMED = "a slice whose name egress withholds"
+
+
+_Calls = Annotated[int, Field(ge=0, lt=2**31)]
+_Tokens = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Document(BaseModel):
@@ -135,12 +139,12 @@ class Comparison(Document):
 class Spending(Document):
     """What a run itself paid for, retries and cache checks included."""
 
-    system_calls: int = 0
-    judge_calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
+    system_calls: _Calls = 0
+    judge_calls: _Calls = 0
+    input_tokens: _Tokens = 0
+    output_tokens: _Tokens = 0
     usd: float = 0
-    unpriced_calls: int = 0
+    unpriced_calls: _Calls = 0
 
 
 class Cost(Document):
@@ -202,6 +206,19 @@ class Night(Document):
     intervals: dict[str, Interval | None]
 
 
+class Pushed(Document):
+    """Where a run is and what the workspace made of it, or else why it did not arrive."""
+
+    url: str | None = None
+    headline: str | None = None
+    release_action: ReleaseAction | None = None
+    exit_code: int | None = None
+    reasons: tuple[str, ...] = ()  # of the rules that did not pass there
+    signed_by: str | None = None
+    error: str | None = None
+    detail: str | None = None
+
+
 class Result(Document):
     run_id: str
     project: str
@@ -229,6 +246,7 @@ class Result(Document):
     n_cases: int
     replicates: int
     repeated_inputs: int
+    push: Pushed | None = None
 
     @property
     def allowed(self) -> bool:
@@ -251,7 +269,8 @@ class Result(Document):
         withheld = {"detail": None}
         errors = tuple(group.model_copy(update=withheld) for group in self.errors)
         stop = self.stop and self.stop.model_copy(update=withheld)
-        return self.model_copy(update={"errors": errors, "stop": stop})
+        push = self.push and self.push.model_copy(update=withheld)
+        return self.model_copy(update={"errors": errors, "stop": stop, "push": push})
 
     def for_egress(self, egress: Collection[str]) -> Self:
         """A copy that may leave the machine."""

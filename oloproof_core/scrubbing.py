@@ -26,7 +26,7 @@ class Scrubber:
             if SECRET_NAME.search(name) and not _NOT_SECRET.search(name)
         )
         secrets = list(secrets)
-        self._credentials = _spellings(filter(_is_distinctive, [*secrets, *named]))
+        self._credentials = _spellings(filter(is_distinctive, [*secrets, *named]))
         masked = _spellings(value for value in [*secrets, *private] if len(value) >= 4)
         self._masked = sorted({*masked, *self._credentials}, key=len, reverse=True)
 
@@ -42,7 +42,7 @@ class Scrubber:
         return text.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
 
 
-def _is_distinctive(value: str) -> bool:
+def is_distinctive(value: str) -> bool:
     # A placeholder such as "password" also turns up in honest answers.
     return len(value) >= (16 if value.isalpha() else 8)
 

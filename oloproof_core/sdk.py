@@ -9,6 +9,7 @@ from oloproof_core.metrics import measure
 from oloproof_core.pipeline.conductor import conduct
 from oloproof_core.pipeline.lifecycle import CANCELLED, open_run
 from oloproof_core.pipeline.request import Request
+from oloproof_core.push.stage import to_workspace
 from oloproof_core.reports.terminal import as_plain_text
 from oloproof_core.results import Result
 from oloproof_core.runs.live import LiveRun
@@ -26,12 +27,14 @@ def evaluate(
     cache: CacheMode | str = CacheMode.VERIFY,
     max_runtime_s: float | None = None,
     baseline: str | None = None,
+    push: bool = False,
 ) -> Result:
     """Run the suite and gate the release. `config` and `policy` are paths or mappings.
 
     Raises ConfigError before any call. Whatever goes wrong later is in the result.
     """
-    with open_run(Request(config, policy, system_version, cache, max_runtime_s, baseline)) as run:
+    options = system_version, cache, max_runtime_s, baseline
+    with open_run(Request(config, policy, *options, push_to=to_workspace if push else None)) as run:
         return conduct(run)
 
 
@@ -43,16 +46,17 @@ async def evaluate_async(
     cache: CacheMode | str = CacheMode.VERIFY,
     max_runtime_s: float | None = None,
     baseline: str | None = None,
+    push: bool = False,
 ) -> Result:
     """`evaluate` without blocking. Async systems and evaluators run on the caller's loop."""
+    options = system_version, cache, max_runtime_s, baseline
+    request = Request(config, policy, *options, push_to=to_workspace if push else None)
     loop = asyncio.get_running_loop()
     opened: Future[LiveRun] = Future()
 
     def work() -> Result:
         callers_loop.set(loop)
-        with open_run(
-            Request(config, policy, system_version, cache, max_runtime_s, baseline)
-        ) as run:
+        with open_run(request) as run:
             opened.set_result(run)
             return conduct(run)
 

@@ -1,6 +1,20 @@
 """The words for a run, a rule and a release. The three sets are never mixed."""
 
 from enum import StrEnum
+from typing import Literal, get_args
+
+# The kinds of content that `egress:` can let leave the machine.
+Category = Literal[
+    "raw_inputs",
+    "raw_outputs",
+    "judge_rationales",
+    "artifacts",
+    "error_detail",
+    "system_config",
+    "label_notes",
+    "span_names",
+]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
 
 
 class RunStatus(StrEnum):

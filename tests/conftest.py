@@ -11,6 +11,7 @@ from tests.support.postgres import postgres_server
 from tests.support.prefect_api import PrefectApi
 from tests.support.project import Project
 from tests.support.system import FakeSystem
+from tests.support.workspace import served_here
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -18,7 +19,7 @@ settings.load_profile("quick")
 
 def pytest_collection_modifyitems(items):
     # These wait the longest, so they start first and the quick ones fill the gaps.
-    items.sort(key=lambda item: "deployed" not in item.fixturenames)
+    items.sort(key=lambda item: not {"deployed", "cloud"} & set(item.fixturenames))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,6 +31,7 @@ def isolated_environment(tmp_path_factory):
             if (ours and "TELEMETRY" not in name) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect-home")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
 
 
@@ -105,3 +107,11 @@ def judge(project, monkeypatch):
 def page():
     with browser_page() as opened:
         yield opened
+
+
+@pytest.fixture
+def workspace(project, tmp_path):
+    """A workspace on a real socket, with `project` signed in to it as its Owner."""
+    with served_here(tmp_path / "workspace") as served:
+        served.sign_in(project)
+        yield served

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from oloproof_flows.evaluation import compare, evaluate, nightly, regate
     from oloproof_flows.opening import open_run
     from oloproof_flows.states import Blocked, final_state
-    from oloproof_flows.tasks import execute, gate, judge, metrics, reuse
+    from oloproof_flows.tasks import execute, gate, judge, metrics, push, reuse
 
 __all__ = [
     "Blocked",
@@ -26,6 +26,7 @@ __all__ = [
     "metrics",
     "nightly",
     "open_run",
+    "push",
     "regate",
     "reuse",
 ]

@@ -10,7 +10,7 @@ from prefect.events.schemas.automations import AutomationCore, EventTrigger, Pos
 from prefect.exceptions import ObjectNotFound
 
 from oloproof_core.errors import ConfigError
-from oloproof_flows.names import DRIFT, GATE_BLOCKED, RUN_PARTIAL, project_tag, slug
+from oloproof_flows.names import DRIFT, GATE_BLOCKED, PUSH_FAILED, RUN_PARTIAL, project_tag, slug
 
 SILENCE = timedelta(minutes=10)  # over three of Prefect's heartbeats
 
@@ -53,6 +53,7 @@ def _automations(project: str, block: UUID, silence: timedelta) -> list[Automati
         within=timedelta(seconds=30),
     )
     drifted = EventTrigger(expect={DRIFT}, match_related=ours)
+    unsent = EventTrigger(expect={PUSH_FAILED}, match_related=ours)
     crashed = EventTrigger(expect={"prefect.flow-run.Crashed"}, match_related=ours)
     silent = EventTrigger(
         after={"prefect.flow-run.heartbeat"},
@@ -67,6 +68,7 @@ def _automations(project: str, block: UUID, silence: timedelta) -> list[Automati
     parts = {
         "blocked or partial": (blocked, notify("release blocked or run partial", summary)),
         "drift": (drifted, notify("drift detected", summary)),
+        "push failed": (unsent, notify("push failed", summary)),
         "crashed": (crashed, notify("evaluation crashed", "{{ flow_run.name }} has no verdict.")),
         "worker gone": (silent, died),
     }

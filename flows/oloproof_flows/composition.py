@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any
 from uuid import UUID
 
@@ -12,14 +12,16 @@ from prefect.client.orchestration import get_client
 from prefect.runtime import deployment, flow_run
 from prefect.states import State
 
+from oloproof_core.config.source import Given
 from oloproof_core.errors import OloproofError, as_known_error
 from oloproof_core.pipeline.conductor import Interrupted, Stages, conduct
 from oloproof_core.results import Result
 from oloproof_core.runs.housekeeping import prune
+from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import Run, project_name, run_to_gate
 from oloproof_flows import observer, tasks
 from oloproof_flows.opening import keep_store_between_runs, open_run
-from oloproof_flows.publishing import publish, publish_error, try_briefly
+from oloproof_flows.publishing import publish, publish_error, publish_push, try_briefly
 from oloproof_flows.states import error_state, final_state
 
 
@@ -27,6 +29,13 @@ def run_with_tasks(
     config: str, outage_wait_s: float, dask_address: str | None, **form: Any
 ) -> Result:
     """`form` holds the options of `open_run`, where a blank or a zero means the default."""
+    options = {name: value for name, value in form.items() if value}
+    return conduct_with_tasks(open_run(config, **options), outage_wait_s, dask_address)
+
+
+def conduct_with_tasks(
+    opening: AbstractContextManager[LiveRun], outage_wait_s: float, dask_address: str | None = None
+) -> Result:
     retries = tasks.riding_out(outage_wait_s)
     stages = Stages(
         reuse=tasks.reuse.with_options(**retries),
@@ -34,9 +43,9 @@ def run_with_tasks(
         judge=tasks.judge.with_options(**retries),
         metrics=tasks.metrics,
         gate=tasks.gate,
+        push=tasks.push.with_options(**retries),
     )
-    options = {name: value for name, value in form.items() if value}
-    with open_run(config, **options) as run, ExitStack() as stack:
+    with opening as run, ExitStack() as stack:
         _name_after(run)
         stack.enter_context(observer.get().watching(run))
         if dask_address:
@@ -49,6 +58,8 @@ def run_with_tasks(
             result = interrupted.result
         if result.stop:  # so it did not go through the gate task
             publish(result.for_egress(run.egress))
+        elif result.push:
+            publish_push(result.for_egress(run.egress))
     return result
 
 
@@ -67,7 +78,7 @@ def prune_if_possible(config: str, keep: int) -> None:
         get_run_logger().warning("The store was not pruned. %s", as_known_error(error).message)
 
 
-def as_state(decide: Callable[[], Result], config: str) -> State[Any]:
+def as_state(decide: Callable[[], Result], config: Given) -> State[Any]:
     """No exception leaves a flow: Prefect would store its text."""
     try:
         result = decide()

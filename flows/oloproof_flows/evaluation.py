@@ -32,6 +32,7 @@ def evaluate(
     baseline: TextOrBlank = "",
     outage_wait_s: float = DEFAULT_OUTAGE_WAIT_S,
     dask_address: TextOrBlank = "",
+    push: bool = False,
 ) -> State[Any]:
     """Run a suite against a system, judge the answers and gate the release.
 
@@ -45,9 +46,10 @@ def evaluate(
         baseline: A run to compare with. auto is the pinned one, or else the last allowed run.
         outage_wait_s: How many seconds to keep retrying a system that is down.
         dask_address: A Dask scheduler whose workers should run the shards.
+        push: Afterwards, send the run to the team's workspace.
     """
     run = partial(run_with_tasks, config, outage_wait_s, dask_address, policy=policy, cache=cache)
-    options = {"system_version": system_version, "max_runtime_s": max_runtime_s}
+    options = {"system_version": system_version, "max_runtime_s": max_runtime_s, "push": push}
     return as_state(partial(run, baseline=baseline, **options), config)
 
 
@@ -59,6 +61,7 @@ def nightly(
     baseline: TextOrBlank = AUTO,
     outage_wait_s: float = 1800,
     dask_address: TextOrBlank = "",
+    push: bool = False,
     keep_runs: int = 0,
 ) -> State[Any]:
     """Measure the system afresh, gate it and watch for drift. A retry resumes where it stopped.
@@ -70,12 +73,13 @@ def nightly(
         baseline: A run to compare with. auto is the pinned one, or else the last allowed run.
         outage_wait_s: How many seconds to keep retrying a system that is down.
         dask_address: A Dask scheduler whose workers should run the shards.
+        push: Afterwards, send the run to the team's workspace.
         keep_runs: Afterwards, prune the store to this many runs. 0 keeps them all.
     """
     if try_briefly(is_superseded):
         return Cancelled(message="Skipped: another run has measured since this one was due.")
     run = partial(run_with_tasks, config, outage_wait_s, dask_address, policy=policy, nightly=True)
-    options = {"cache": CacheMode.REFRESH, "max_runtime_s": max_runtime_s}
+    options = {"cache": CacheMode.REFRESH, "max_runtime_s": max_runtime_s, "push": push}
     state = as_state(partial(run, baseline=baseline, **options), config)
     if keep_runs > 0:
         prune_if_possible(config, keep_runs)

@@ -6,6 +6,7 @@ GATE_ALLOWED = "oloproof.gate.allowed"
 GATE_BLOCKED = "oloproof.gate.blocked"
 RUN_PARTIAL = "oloproof.run.partial"
 DRIFT = "oloproof.drift.detected"
+PUSH_FAILED = "oloproof.push.failed"
 VERDICT = "The verdict that `oloproof trigger` reads."
 
 

@@ -3,11 +3,14 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from prefect.runtime import deployment, flow_run
 
+from oloproof_core.calls.access import Access
 from oloproof_core.pipeline import lifecycle
 from oloproof_core.pipeline.request import Request
 from oloproof_core.runs.live import LiveRun
@@ -16,10 +19,9 @@ from oloproof_core.vocabulary import CacheMode
 from oloproof_flows import observer
 from oloproof_flows.boundary import guarded
 from oloproof_flows.liaison import Liaison
-from oloproof_flows.secrets import from_secret_block
+from oloproof_flows.secrets import from_secret_block, to_the_teams_workspace
 
 
-@contextmanager
 def open_run(
     config: str = CONFIG_FILE,
     policy: str | None = None,
@@ -29,20 +31,28 @@ def open_run(
     max_runtime_s: float | None = None,
     baseline: str | None = None,
     nightly: bool = False,
-) -> Iterator[LiveRun]:
+    push: bool = False,
+) -> AbstractContextManager[LiveRun]:
     """A run for the tasks to work on. However the block ends, the run ends with it."""
     keep_store_between_runs(config)
-    options = (
+    request = Request(
+        config,
+        policy,
         system_version,
         cache,
         max_runtime_s,
         baseline,
         nightly,
-        flow_run.id,
-        from_secret_block,
+        access=partial(Access, from_secret_block),
+        allow_adversarial=observer.get().allows_adversarial,
+        push_to=to_the_teams_workspace if push else None,
     )
-    request = Request(config, policy, *options, observer.get().allows_adversarial)
-    opening = lifecycle.open_run(request)
+    return opened(request)
+
+
+@contextmanager
+def opened(request: Request) -> Iterator[LiveRun]:
+    opening = lifecycle.open_run(replace(request, flow_run_id=flow_run.id))
     with Liaison.started() as liaison, ExitStack() as stack:
         run = guarded(lambda: stack.enter_context(opening), egress=())
         with liaison.following(run):

@@ -15,7 +15,15 @@ from oloproof_core.reports.notes import drift_warnings
 from oloproof_core.reports.view import in_one_line, view_of, view_of_failure
 from oloproof_core.results import Result
 from oloproof_core.threads import in_background
-from oloproof_flows.names import DRIFT, GATE_ALLOWED, GATE_BLOCKED, RUN_PARTIAL, VERDICT, slug
+from oloproof_flows.names import (
+    DRIFT,
+    GATE_ALLOWED,
+    GATE_BLOCKED,
+    PUSH_FAILED,
+    RUN_PARTIAL,
+    VERDICT,
+    slug,
+)
 
 T = TypeVar("T")
 
@@ -33,6 +41,14 @@ def publish(result: Result) -> None:
     _emit(events, result.project, payload)
     for warning in drift_warnings(result):
         _emit([DRIFT], result.project, payload | {"summary": warning})
+    publish_push(result)
+
+
+def publish_push(result: Result) -> None:
+    """The gate does not wait for the push, so its report is stored again when that has ended."""
+    if result.push and result.push.error:
+        payload = {"summary": in_one_line(result), "run_id": result.run_id}
+        _emit([PUSH_FAILED], result.project, payload)
     _store(view_of(result), result.project, {"result": result.model_dump(mode="json")})
 
 

@@ -4,6 +4,9 @@ from prefect.blocks.system import Secret
 from prefect.client.orchestration import get_client
 from prefect.exceptions import ObjectNotFound
 
+from oloproof_core.push.stage import to_workspace
+from oloproof_core.results import Pushed
+from oloproof_core.runs.stored import Run
 from oloproof_flows.names import slug
 
 
@@ -15,3 +18,8 @@ def from_secret_block(name: str) -> str | None:
         except ObjectNotFound:
             return None
     return str(block.data["value"])
+
+
+def to_the_teams_workspace(run: Run) -> Pushed:
+    """With the token from the environment, the Secret block `oloproof-token` or a login."""
+    return to_workspace(run, from_secret_block)

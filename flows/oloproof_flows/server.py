@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener, getproxies
 from uuid import UUID
@@ -19,10 +19,13 @@ from oloproof_core.store.database import home_of, make_private
 _START_S, _STOP_S = 180, 15
 
 
+def project_server(folder: Path, port: int = 0, ui: bool = False) -> AbstractContextManager[str]:
+    return adopted_server(make_private(home_of(folder)) / "prefect", port, ui)
+
+
 @contextmanager
-def project_server(project_folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]:
-    """A server in the project's home, which this process uses once it imports Prefect."""
-    folder = make_private(home_of(project_folder)) / "prefect"
+def adopted_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]:
+    """A server that this process uses once it imports Prefect."""
     with local_server(folder, port, ui) as url:
         os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(folder)}
         os.environ["no_proxy"] = ",".join(filter(None, [getproxies().get("no"), "127.0.0.1"]))
@@ -34,7 +37,7 @@ def local_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]
     """Yields its API URL. It has its own process session, so Ctrl-C reaches only the client."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     log = folder / "server.log"
-    with _listen(port) as listener, log.open("wb") as output:
+    with listen(port) as listener, log.open("wb") as output:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         # Two servers that start at once must not both migrate the database.
         starting = FileLock(folder / "starting.lock").acquire()
@@ -76,9 +79,10 @@ def drain(flow_run_id: UUID) -> None:
             time.sleep(0.5)
 
 
-def _listen(port: int) -> socket.socket:
+def listen(port: int, host: str = "127.0.0.1") -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
     except OSError as error:
         raise ConfigError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}."

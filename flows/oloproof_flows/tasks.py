@@ -9,12 +9,14 @@ from prefect.states import Cancelled, State
 from oloproof_core.errors import Outage
 from oloproof_core.metrics import Measurement
 from oloproof_core.pipeline.conductor import Stages
-from oloproof_core.results import CacheReport, Result
+from oloproof_core.push.stage import Destination
+from oloproof_core.results import CacheReport, Pushed, Result
 from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import Run
 from oloproof_flows.boundary import guarded
 from oloproof_flows.caching import SystemVersion, remember
 from oloproof_flows.publishing import publish
+from oloproof_flows.secrets import to_the_teams_workspace
 
 DEFAULT_OUTAGE_WAIT_S = 15.0
 
@@ -88,3 +90,9 @@ def gate(run: Run, metrics: Measurement) -> Result:
     result = guarded(lambda: _PLAIN.gate(run, metrics), run.egress)
     publish(result.for_egress(run.egress))
     return result
+
+
+@task(task_run_name="push", **NOTHING_KEPT, **riding_out(DEFAULT_OUTAGE_WAIT_S))
+def push(run: Run, to: Destination | None = None) -> Pushed:
+    """Send a gated run to the team's workspace. A retry sends only what is still lacking."""
+    return guarded(lambda: _PLAIN.push(run, to or to_the_teams_workspace), run.egress)

@@ -25,9 +25,9 @@ class JsonEndpoint:
         self, method: str, url: str, headers: Mapping[str, str], timeout_s: float, limits: Limits
     ) -> None:
         _check_address(url, headers)
-        self._method, self._url = method, URL(url)
+        self._method, self.url = method, URL(url)
         self._timeout_s, self._limits = timeout_s, limits
-        self._proxy = _proxy_for(self._url)
+        self._proxy = self._find_proxy()
         self._headers = {"accept": "application/json", "user-agent": "oloproof-flows"}
         if method != "GET":
             self._headers["content-type"] = "application/json"
@@ -54,18 +54,29 @@ class JsonEndpoint:
         if self._session:
             await self._session.close()
 
+    def _find_proxy(self) -> str | None:
+        # aiohttp's trust_env would look this up again, on a thread, for every request.
+        proxies = getproxies()
+        proxy = proxies.get(self.url.scheme) or proxies.get("all")
+        if not proxy or proxy_bypass(f"{self.url.host}:{self.url.port}"):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def _connector(self) -> aiohttp.TCPConnector:
+        return aiohttp.TCPConnector(limit=0)
+
     def _request(
         self, body: bytes | None, query: Mapping[str, str] | None
     ) -> "aiohttp.client._RequestContextManager":
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
+                connector=self._connector(),
                 headers=self._headers,
                 # A cookie would let one case change the answer to the next.
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S),
             )
-        url = self._url.extend_query(query) if query else self._url
+        url = self.url.extend_query(query) if query else self.url
         return self._session.request(
             self._method, url, data=body, proxy=self._proxy, allow_redirects=False
         )
@@ -104,15 +115,6 @@ def _check_address(url: str, headers: Mapping[str, str]) -> None:
             raise ConfigError(f"the header {name!r} holds a character that HTTP does not allow.")
         if parts.user and name.lower() == "authorization":
             raise ConfigError("give credentials in `url` or in an Authorization header, not both.")
-
-
-def _proxy_for(url: URL) -> str | None:
-    # aiohttp's trust_env would look this up again, on a thread, for every request.
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _describe(error: Exception) -> str:

@@ -22,6 +22,13 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
 
 
+def read_rubric(path: Path) -> str:
+    with open_text(path) as file:
+        if len(text := file.read(MB + 1)) > MB:
+            raise ConfigError(f"{path.name} is larger than 1 MB.")
+    return text
+
+
 def bounded_lines(file: TextIO, megabytes: float) -> Iterator[str]:
     """A line past the limit is cut just beyond it, for its reader to refuse."""
     return iter(lambda: file.readline(int(megabytes * MB) + 2), "")

@@ -9,6 +9,7 @@ from pydantic import Field
 from oloproof_core.config.model import Name, Number, Settings, one_of_types
 from oloproof_core.errors import ConfigError, suggest
 from oloproof_core.jsondata import digest
+from oloproof_core.vocabulary import Category
 
 Statistic = Literal["mean", "quantile", "roc_auc", "average_precision"]
 
@@ -30,6 +31,7 @@ class MetricSpec(Settings):
     quantile: float | None = None
     model: str | None = None  # of a model judge
     rubric: str | None = None
+    explains_with: Category = "judge_rationales"  # the content in its verdicts' details
 
 
 class Declared(Settings, ABC):

@@ -1,6 +1,6 @@
 """release.yaml: the rules, and which of their decisions block a release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -144,20 +144,19 @@ def load_policy(source: Source, specs: Sequence[MetricSpec]) -> Policy:
     policy = source.validate(Policy)
     known = {spec.id: spec for spec in specs}
     for index, rule in enumerate(policy.rules):
-        if rule.metric not in known:
-            cause = f"there is no metric {rule.metric!r}. {suggest(rule.metric, known)}"
-            raise source.error(("rules", index, "metric"), cause)
-        spec = known[rule.metric]
-        ambiguous = rule.kind in ("superiority", "non_inferiority") and not rule.direction
-        if ambiguous and policy.wants_less(spec) != spec.lower_is_better:
-            cause = f"say which way is better for {rule.metric!r}: `direction: max` if it is lower."
-            raise source.error(("rules", index), cause)
-        if misfit := _misfit(rule, spec):
-            raise source.error(("rules", index, misfit[0]), misfit[1])
+        if found := misfit(policy, rule, known):
+            raise source.error(("rules", index, found[0]), found[1])
     return policy
 
 
-def _misfit(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:
+def misfit(policy: Policy, rule: Rule, known: Mapping[str, MetricSpec]) -> tuple[str, str] | None:
+    """The setting that makes no sense for the rule's metric, and why."""
+    if not (spec := known.get(rule.metric)):
+        return "metric", f"there is no metric {rule.metric!r}. {suggest(rule.metric, known)}"
+    ambiguous = rule.kind in ("superiority", "non_inferiority") and not rule.direction
+    if ambiguous and policy.wants_less(spec) != spec.lower_is_better:
+        cause = f"say which way is better for {rule.metric!r}: `direction: max` if it is lower."
+        return "direction", cause
     if rule.kind == "observed_count" and not spec.is_rate:
         return "kind", f"{rule.metric!r} is not a pass rate, so it has no failures to count."
     low, high = spec.range

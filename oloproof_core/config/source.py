@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -32,7 +32,9 @@ class Source:
     lines: dict[Place, int] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, given: Given, what: str) -> Self:
+    def read(cls, given: "Given | Source", what: str) -> "Source":
+        if isinstance(given, Source):
+            return given
         if isinstance(given, Mapping):
             return cls(what, dict(given))
         path = Path(given)

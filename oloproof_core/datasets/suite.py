@@ -1,5 +1,7 @@
 """A suite: checked cases in an order that owes nothing to the file's."""
 
+import json
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,11 +10,23 @@ from hashlib import sha256
 from oloproof_core.datasets.rows import Row
 from oloproof_core.datasets.spool import Spool
 from oloproof_core.errors import ConfigError
-from oloproof_core.jsondata import canonical, digest, encode
+from oloproof_core.jsondata import Json, canonical, digest, encode
 from oloproof_core.records import Case
 
 FIELDS = frozenset({"id", "input", "expected", "metadata", "group_id", "time_order"})
 _ALL_OR_NONE = ("group_id", "time_order")
+_DERIVED_ID = re.compile(r"case-[0-9a-f]{12}(-\d+)?")
+
+
+def is_derived_id(case_id: str) -> bool:
+    return bool(_DERIVED_ID.fullmatch(case_id))
+
+
+def as_written(case: Case) -> dict[str, Json]:
+    """A row that reads back as this same case."""
+    encoded = case.input, case.expected, case.meta, case.time_order or "null"
+    parts = zip(("input", "expected", "metadata", "time_order"), encoded, strict=True)
+    return {"id": case.case_id, "group_id": case.group_id} | {n: json.loads(t) for n, t in parts}
 
 
 class Suite:
@@ -64,7 +78,7 @@ class _CaseReader:
         group_id, time_order = row.name("group_id"), data.get("time_order")
         the_input = canonical(data["input"])
         expected, meta = canonical(data.get("expected")), canonical(data.get("metadata") or {})
-        content = digest(the_input, expected, meta, group_id, time_order)
+        content = digest(the_input, expected, meta, group_id, time_order and canonical(time_order))
         case_id = row.name("id") or self._derive_id(content)
         if (first := self._lines.setdefault(case_id, row.line)) != row.line:
             raise row.error(f"the id {case_id!r} was already used on line {first}.")

@@ -17,6 +17,7 @@ AtLeastOne = Annotated[Count, Field(ge=1)]
 
 class _OnTrajectory(ArtifactCheck):
     artifacts = (TRAJECTORY,)
+    explains_with = "span_names"
 
     def steps(self, sample: Sample) -> list[dict[str, Json]]:
         steps = artifacts.listed(sample, TRAJECTORY, "steps", needing="kind")

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import ConfigDict
 
-from oloproof_core.config.environment import Variables
+from oloproof_core.calls.access import Access
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name, Settings, Text
@@ -14,7 +14,7 @@ from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.cells import read_like
 from oloproof_core.jsondata import ABSENT, Json, canonical, digest, paths, pick
 from oloproof_core.records import Sample, Verdict
-from oloproof_core.vocabulary import NO_EXPECTED
+from oloproof_core.vocabulary import NO_EXPECTED, Category
 
 _NOT_IN_THE_VERSION = {
     "criterion",
@@ -31,7 +31,7 @@ PASSED, FAILED = Verdict(1.0), Verdict(0.0)
 class Resources(NamedTuple):
     folder: Path
     limits: Limits
-    variables: Variables
+    access: Access
     from_table: bool = False  # so expected values or answers are text, whatever they spell
 
 
@@ -40,6 +40,7 @@ class Evaluator(Settings, ABC):
 
     revision: ClassVar[int] = 1  # raise it when the same options come to give other verdicts
     artifacts: ClassVar[tuple[str, ...]] = ()  # the kinds that it reads
+    explains_with: ClassVar[Category] = "judge_rationales"  # what a verdict's detail quotes
 
     type: str
     criterion: Name
@@ -54,11 +55,16 @@ class Evaluator(Settings, ABC):
             type=self.type,
             version=digest(self.revision, canonical(options), self._load(given)),
             errors_fail=self.on_execution_error == "fail",
+            explains_with=self.explains_with,
         )
 
     def _load(self, given: Resources) -> str:
         """Returns a digest of what it read, which becomes part of the evaluator's version."""
         return ""
+
+    def files(self) -> dict[str, str]:
+        """The options that name a file to read, with their paths."""
+        return {}
 
     def exclusion(self, expected: Json) -> str | None:
         """Why a case with this `expected` does not count, if it does not."""

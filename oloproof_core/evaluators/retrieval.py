@@ -93,6 +93,7 @@ class Ndcg(_ScoreAtK):
 
 class CitationValidity(ArtifactCheck):
     artifacts = (CONTEXT, CITATIONS)
+    explains_with = "artifacts"
 
     type: str = "citation_validity"
     criterion: Name = "citations_valid"

@@ -11,6 +11,8 @@ from oloproof_core.records import Sample, Verdict
 
 
 class JsonSchema(Check):
+    explains_with = "raw_outputs"
+
     type: str = "json_schema"
     definition: Any = Field(alias="schema")
     _validator: Any
@@ -23,6 +25,9 @@ class JsonSchema(Check):
             schema = Source.read(given.folder / schema, "schema").data  # JSON is YAML too
         self._validator = build_validator(schema, given.limits.regex_s)
         return canonical(schema)
+
+    def files(self) -> dict[str, str]:
+        return {"schema": self.definition} if isinstance(self.definition, str) else {}
 
     def check(self, sample: Sample) -> Verdict:
         error = next(self._validator.iter_errors(self.subject(sample)), None)

@@ -37,7 +37,7 @@ class Item(NamedTuple):
 class Sheet:
     """One set of answers has one sample for a criterion, so it cannot be drawn again for luck."""
 
-    def __init__(self, run: Run, criterion: str | None) -> None:
+    def __init__(self, run: Run, criterion: str | None, seed: int | None = None) -> None:
         self.run, self.spec = run, labellable(run, criterion)
         if run.row.completeness != Completeness.COMPLETE:
             raise ConfigError(f"{run.id} is partial. Finish a run before you label it.")
@@ -49,7 +49,7 @@ class Sheet:
             suite=run.row.suite,
             answers=answers,
             run_id=run.id,
-            seed=secrets.randbits(31),
+            seed=secrets.randbits(31) if seed is None else seed,
             version=self.spec.version,
             weight=best_weight(*np.array(pairs, dtype=float).T) if pairs else 0.0,
         )
@@ -60,13 +60,27 @@ class Sheet:
         """The first cases of the draw, less those that have no answer to label."""
         run, given = self.run, labels.of_sample(self.run.store, self.sample.id)
         for position in Draw(Frame(run), self.spec, self.sample).order[:size].tolist():
-            evidence = next(executions.evidence(run.store, run.row, [position]))[0]
-            if not evidence.cause:
-                sample = Sample(evidence)
-                parts = sample.input, sample.expected, sample.artifacts or None, sample.output
-                named = zip(("input", "expected", "artifacts", "output"), parts, strict=True)
-                content = {name: "" if part is None else as_text(part) for name, part in named}
-                yield Item(position, evidence.case_id, content, given.get(position))
+            if answered := _answer_at(run, position):
+                yield Item(position, *answered, given.get(position))
+
+
+def shown(run: Run, spec: MetricSpec, position: int) -> dict[str, str] | None:
+    """For a reviewer's page."""
+    if not (answered := _answer_at(run, position)):
+        return None
+    parts = {"rubric": spec.rubric or "", **answered[1]}
+    return {name.title(): text for name, text in parts.items() if text or name == "output"}
+
+
+def _answer_at(run: Run, position: int) -> tuple[str, dict[str, str]] | None:
+    for evidence, *_ in executions.evidence(run.store, run.row, [position]):
+        if not evidence.cause:
+            sample = Sample(evidence)
+            parts = sample.input, sample.expected, sample.artifacts or None, sample.output
+            named = zip(("input", "expected", "artifacts", "output"), parts, strict=True)
+            return evidence.case_id, {n: "" if part is None else as_text(part) for n, part in named}
+        break
+    return None
 
 
 def labellable(run: Run, criterion: str | None) -> MetricSpec:

@@ -14,14 +14,16 @@ from oloproof_core.store import suites
 
 class Pairing:
     def __init__(self, candidate: Frame, baseline: Run) -> None:
-        self._new, self._old = candidate, Frame(baseline)
+        self.baseline, self._new, self._old = baseline, candidate, Frame(baseline)
         run = candidate.run
         if run.row.suite == baseline.row.suite:
             everything = np.arange(run.suite.size)
             pairs = np.stack([everything, everything, np.ones_like(everything)], axis=1)
         else:
             reads_metadata = any(spec.type == "python" for spec in run.criteria)
-            rows = suites.pair(run.store, run.row.suite, baseline.row.suite, reads_metadata)
+            is_blank = "raw_inputs" in (*run.row.withheld, *baseline.row.withheld)
+            whole_case = reads_metadata or is_blank
+            rows = suites.pair(run.store, run.row.suite, baseline.row.suite, whole_case)
             pairs = np.array(rows, dtype=int).reshape(-1, 3)
         self._same_ids = len(pairs)
         self._in_new, self._in_old, _ = pairs[pairs[:, 2] == 1].T

@@ -45,7 +45,7 @@ class Look:
 
     @cached_property
     def _pairing(self) -> Pairing | None:
-        return Pairing(self.frame, self.run.baseline) if self.run.baseline else None
+        return Pairing(self.frame, baseline) if (baseline := self.run.baseline) else None
 
     def _reading(self, spec: MetricSpec, scope: str | None = None) -> Reading:
         if (spec.id, scope) not in self._readings:
@@ -81,9 +81,9 @@ class Look:
         spec = self.run.specs[rule.metric]
         if not rule.compares:
             return self._reading(spec, rule.scope)
-        if self.run.baseline and self._pairing and self._pairing.can_compare(spec):
+        if self._pairing and self._pairing.can_compare(spec):
             difference = self._pairing.reading(spec, rule.scope, self.cases_in(rule.scope))
-            return self._doubted(spec, difference, self.run, self.run.baseline)
+            return self._doubted(spec, difference, self.run, self._pairing.baseline)
         gap = NOT_COMPARABLE if self._pairing else NO_BASELINE
         unread = {"estimate": None, "interval": None, "method": None, "unpaired": gap}
         return Reading(self._reading(spec, rule.scope).metric.model_copy(update=unread), 0)

@@ -5,17 +5,20 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 
+from oloproof_core.errors import as_known_error
 from oloproof_core.execute import execute
 from oloproof_core.gate.decisions import is_settled
 from oloproof_core.gate.stage import gate
 from oloproof_core.judge import judge
 from oloproof_core.metrics import Look, Measurement, measure
 from oloproof_core.pipeline.lifecycle import CANCELLED, stop_for, wind_down
-from oloproof_core.results import CacheReport, Result
+from oloproof_core.push.stage import Destination, push
+from oloproof_core.results import CacheReport, Pushed, Result
 from oloproof_core.reuse import reuse
 from oloproof_core.runs.live import LiveRun, Shard
 from oloproof_core.runs.stored import Run
 from oloproof_core.threads import in_background
+from oloproof_core.vocabulary import StopReason
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Stages:
     judge: Callable[[Shard], object] = judge
     metrics: Callable[[Run], Measurement] = measure
     gate: Callable[[Run, Measurement], Result] = gate
+    push: Callable[[Run, Destination | None], Pushed] = push
     lanes: int = 2  # shards with calls not yet started: one being served and one ready
     tidy_up_s: float = 1.0  # for stages to notice a stop and return
 
@@ -42,6 +46,26 @@ class Interrupted(KeyboardInterrupt):
 def conduct(run: LiveRun, stages: Stages | None = None) -> Result:
     """Take an open run to its result. A failure ends up in the result; a signal raises."""
     stages = stages or Stages()
+    result = _decide(run, stages)
+    if run.destination and not (result.stop and result.stop.reason is StopReason.CANCELLED):
+        return _push(run, stages, result)
+    return result
+
+
+def _push(run: LiveRun, stages: Stages, result: Result) -> Result:
+    """Whatever becomes of the push, the gate stands."""
+    try:
+        pushed = stages.push(run, run.destination)
+    except Exception as error:
+        known = as_known_error(error)
+        pushed = Pushed(error=known.message, detail=known.detail)
+    except BaseException:
+        interrupted = Pushed(error="It was interrupted.")
+        raise Interrupted(result.model_copy(update={"push": interrupted})) from None
+    return result.model_copy(update={"push": pushed})
+
+
+def _decide(run: LiveRun, stages: Stages) -> Result:
     crew = _Crew(run, stages.tidy_up_s)
     try:
         crew.start(partial(stages.reuse, run))

@@ -14,7 +14,9 @@ from oloproof_core.judge import judge
 from oloproof_core.metrics import measure
 from oloproof_core.pipeline.request import Request
 from oloproof_core.project import Project
-from oloproof_core.results import Stop
+from oloproof_core.project.description import described
+from oloproof_core.push import signing
+from oloproof_core.results import Spending, Stop
 from oloproof_core.runs.baseline import resolve
 from oloproof_core.runs.housekeeping import OPENING
 from oloproof_core.runs.live import LiveRun
@@ -32,9 +34,10 @@ def open_run(request: Request) -> Iterator[LiveRun]:
     """A new run. On leaving, it has ended and has a stored result, PARTIAL if it was cut short."""
     with ExitStack() as stack:
         stack.enter_context(sigterm_as_interrupt())
+        signing.runner_key()  # a damaged one is found before any call
         opening = stack.enter_context(ExitStack())
         with request.checked() as (project, policy, suite):
-            store = stack.enter_context(open_store(project.source))
+            store = request.store or stack.enter_context(open_store(project.source))
             opening.enter_context(store.locks.exclusive(OPENING))
             suites.save(store, suite)
         row = new_row(request, project, policy, suite.digest)
@@ -44,9 +47,10 @@ def open_run(request: Request) -> Iterator[LiveRun]:
         stack.callback(store.locks.discard, row.id)
         stack.enter_context(store.locks.exclusive(row.id))
         run = LiveRun(store, row, project, policy)
+        run.destination = request.push_to
         stack.callback(run.harness.close)
         try:
-            spending.start(store, row.id)
+            spending.put(store, row.id, Spending())
             runs.add(store, row)
             opening.close()
             if request.max_runtime_s:
@@ -59,6 +63,7 @@ def open_run(request: Request) -> Iterator[LiveRun]:
             if runs.get(store, run.id).result is None:
                 wind_down(run)
                 gate(run, measure(run))
+            signing.seal(run)
 
 
 def stop_for(error: BaseException) -> Stop:
@@ -115,7 +120,7 @@ def _timer(seconds: float, action: Callable[[], None]) -> Iterator[None]:
 
 def new_row(request: Request, project: Project, policy: Policy, suite: str) -> RunRow:
     return RunRow(
-        id=f"run_{secrets.token_hex(6)}",
+        id=request.run_id or f"run_{secrets.token_hex(6)}",
         project=project.settings.project,
         started_at=time.time(),
         status=RunStatus.RUNNING,
@@ -134,6 +139,7 @@ def new_row(request: Request, project: Project, policy: Policy, suite: str) -> R
         nightly=request.nightly,
         early_stopping=_early_stopping(policy, request.nightly),
         policy=policy.model_dump(mode="json"),
+        config=described(project.source),
         cache={"mode": str(request.cache)},
     )
 

@@ -1,20 +1,23 @@
 """What to run, and everything that is checked before the first call."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from oloproof_core.config.environment import Lookup
+from oloproof_core.calls.access import Access
 from oloproof_core.config.policy import Policy, load_policy
 from oloproof_core.config.slices import split_scope
 from oloproof_core.config.source import Given, Source
 from oloproof_core.datasets.census import Census
+from oloproof_core.datasets.rows import Row
 from oloproof_core.datasets.suite import Suite
 from oloproof_core.errors import ConfigError, suggest
 from oloproof_core.project import Project
+from oloproof_core.push.stage import Destination
 from oloproof_core.runs.stored import CONFIG_FILE, policy_source
+from oloproof_core.store.database import Store
 from oloproof_core.vocabulary import CacheMode
 
 
@@ -26,7 +29,7 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    config: Given = CONFIG_FILE
+    config: Given | Source = CONFIG_FILE
     policy: Given | None = None
     system_version: str | None = None
     cache: CacheMode | str = CacheMode.VERIFY
@@ -34,19 +37,24 @@ class Request:
     baseline: str | None = None
     nightly: bool = False  # one of the series that the trend and the drift alarm follow
     flow_run_id: str | None = None
-    secrets: Lookup | None = None  # for a ${NAME} that the environment lacks
+    access: Callable[[], Access] = Access
     allow_adversarial: bool = False
+    push_to: Destination | None = None
+    # A workspace's job brings these three, in place of the project's own.
+    run_id: str | None = None
+    store: Store | None = None
+    cases: Iterator[Row] | None = None
 
     @contextmanager
     def checked(self) -> Iterator[Checked]:
         self.check_options()
         source = Source.read(self.config, "config")
-        project = Project(source, self.system_version, self.secrets)
+        project = Project(source, self.system_version, self.access)
         rules = policy_source(source, self.policy)
         policy = load_policy(rules, project.specs)
         scopes = {index: rule.scope for index, rule in enumerate(policy.rules) if rule.scope}
         census = Census([*project.settings.slices, *(split_scope(s)[0] for s in scopes.values())])
-        with closing(project.read_suite(census)) as suite:
+        with closing(project.read_suite(census, self.cases)) as suite:
             for index, scope in scopes.items():
                 with rules.blaming("rules", index, "scope"):
                     census.require_scope(scope)

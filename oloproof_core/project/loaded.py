@@ -1,8 +1,8 @@
 """The system, evaluators and suite that oloproof.yaml names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from oloproof_core.config.environment import Lookup, Variables
+from oloproof_core.calls.access import Access
 from oloproof_core.config.source import Source
 from oloproof_core.datasets.census import Census
 from oloproof_core.datasets.rows import Row
@@ -18,7 +18,10 @@ class Project:
     """A checked project. Making one imports the user's code but calls nothing."""
 
     def __init__(
-        self, source: Source, system_version: str | None = None, secrets: Lookup | None = None
+        self,
+        source: Source,
+        system_version: str | None = None,
+        access: Callable[[], Access] = Access,
     ) -> None:
         self.source = source
         self.settings = settings = source.validate(ProjectSettings)
@@ -26,18 +29,14 @@ class Project:
         self.declared_version = system_version or self._declared_version()
         fields = [each.field for each in self.evaluators if each.field]
         with source.blaming("system", settings.system.kind):
-            self.system = settings.system.build(
-                source.folder, Variables(secrets), settings.limits, fields
-            )
+            self.system = settings.system.build(source.folder, access(), settings.limits, fields)
         if settings.replicates > 1 and not self.system.is_live:
             raise source.error(("replicates",), "recorded answers cannot be replicated.")
         described = [settings.system.name, self.declared_version, settings.system.config]
         self.system_version = digest(canonical([*described, self.system.identity]))
         self.criteria = []
-        given = Resources(
-            source.folder, settings.limits, Variables(secrets), settings.reads_a_table
-        )
         for index, evaluator in enumerate(self.evaluators):
+            given = Resources(source.folder, settings.limits, access(), settings.reads_a_table)
             with source.blaming("evaluators", index):
                 self.criteria.append(evaluator.prepare(given))
         self.specs = list(self.criteria)
@@ -46,9 +45,9 @@ class Project:
                 self.specs.append(declared.spec({each.id: each for each in self.criteria}))
         require_fit(source, settings, self.criteria)
 
-    def read_suite(self, census: Census) -> Suite:
+    def read_suite(self, census: Census, given: Iterator[Row] | None = None) -> Suite:
         """The suite, once every case can be sent and every evaluator and slice has cases."""
-        rows, origin = dataset_rows(self.source, self.settings)
+        rows, origin = (given, "dataset") if given else dataset_rows(self.source, self.settings)
         unserved = dict(enumerate(self.evaluators))
         suite = Suite(self._checked(rows, census, unserved), origin)
         for index, evaluator in unserved.items():
@@ -83,4 +82,4 @@ class Project:
                 "nothing else tells one deployment from the next.",
             )
         with self.source.blaming("system", "version"):
-            return system.declared_version and Variables().expand(system.declared_version)
+            return system.declared_version and Access().expand(system.declared_version)

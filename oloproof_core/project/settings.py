@@ -1,7 +1,7 @@
 """What oloproof.yaml may say."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
@@ -24,18 +24,9 @@ from oloproof_core.datasets.files import PathOrRowFile, RowFile, is_table
 from oloproof_core.datasets.rows import Row
 from oloproof_core.evaluators import AnyEvaluator
 from oloproof_core.systems.settings import SystemSettings
+from oloproof_core.vocabulary import Category
 
 Slots = Annotated[Count, Field(ge=1, le=4096)]
-Category = Literal[
-    "raw_inputs",
-    "raw_outputs",
-    "judge_rationales",
-    "artifacts",
-    "error_detail",
-    "system_config",
-    "label_notes",
-    "span_names",
-]
 
 
 def _dataset(value: Any, as_file: ValidatorFunctionWrapHandler) -> Any:

@@ -41,6 +41,11 @@ _FOR_REASON = {
     "evaluator_below_policy_bar": "its evaluator is not shown to agree with the labels well "
     "enough, or misses most failures. See `oloproof evaluators list`; label more or improve it.",
     "evaluator_retired": "its evaluator is retired, so a person decides.",
+    "workspace_cannot_decide": "the workspace has no pinned policy (`oloproof pin-policy`), or "
+    "cannot read what this rule needs. A rule on a slice needs `egress: [raw_inputs]`.",
+    "execution_not_verified": "no registered runner signed this run. Run it on one.",
+    "ppi_not_verified": "it rests on labels that the workspace did not draw. Draw a sample for "
+    "review on the run's page.",
     "policy_requires_review": "the policy asks a person to decide.",
     "unsupported_method": "no interval is admitted for this, so a person decides.",
     "unsupported_dependence_structure": "its method cannot model how these cases depend on each "

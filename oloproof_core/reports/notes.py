@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from oloproof_core.reports.wording import counted, dollars, duration, number, slice_name, some_of
-from oloproof_core.results import CacheReport, Comparison, Result, Spending
+from oloproof_core.results import CacheReport, Comparison, Pushed, Result, Spending
 from oloproof_core.vocabulary import NO_EXPECTED
 
 _MAX_WEAK_SLICES = 10
@@ -35,6 +35,15 @@ def notes(result: Result) -> Iterator[str]:
             f"Inputs repeat: {result.repeated_inputs:,} of the cases have the input of another. "
             "Each counts as independent evidence; if they are not, give them one `group_id`."
         )
+
+
+def on_the_push(pushed: Pushed, run_id: str) -> str:
+    if pushed.error:
+        why = " ".join(filter(None, [pushed.error, pushed.detail]))
+        return f"The push failed. {why} To repeat it: `oloproof push {run_id}`"
+    signed = f", signed by {pushed.signed_by}" if pushed.signed_by else ""
+    reasons = f" ({', '.join(pushed.reasons)})" if pushed.reasons else ""
+    return f"Pushed to {pushed.url}{signed}. The workspace says {pushed.headline}{reasons}."
 
 
 def weak_slices(result: Result) -> Iterator[str]:

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from oloproof_core.reports.advice import next_steps
 from oloproof_core.reports.blocks import Cell, Gauged, Notes, Table, Toned, View
 from oloproof_core.reports.charts import gauge, line
-from oloproof_core.reports.notes import cost, drift_warnings, narrow_evidence, notes, weak_slices
+from oloproof_core.reports.notes import (
+    cost,
+    drift_warnings,
+    narrow_evidence,
+    notes,
+    on_the_push,
+    weak_slices,
+)
 from oloproof_core.reports.verdict import in_plain_words
 from oloproof_core.reports.wording import TONES, counted, number, slice_name, span
 from oloproof_core.results import Decision, Metric, Result
@@ -26,7 +33,7 @@ def view_of(result: Result) -> View:
         Notes("Weak slices", list(weak_slices(result))),
         _metrics(result),
         _comparison(result),
-        _slices(result),
+        slices(result),
         trend(result),
         _errors(result),
         Notes("Cost", list(cost(result))),
@@ -54,7 +61,9 @@ def headline(result: Result) -> str:
 
 
 def in_one_line(result: Result) -> str:
-    return f"{headline(result)}. {result.stop.message if result.stop else ''}".strip()
+    unsent = result.push and result.push.error and f"The push failed. {result.push.error}"
+    parts = f"{headline(result)}.", result.stop and result.stop.message, unsent
+    return " ".join(part for part in parts if isinstance(part, str))
 
 
 def _summary(result: Result) -> Iterator[str]:
@@ -70,6 +79,8 @@ def _summary(result: Result) -> Iterator[str]:
         yield f"Compared with {baseline} on {counted(comparison.n_shared, 'shared case')}"
         if comparison.baseline_stop:
             yield f"The baseline is partial. {comparison.baseline_stop.message}"
+    if result.push:
+        yield on_the_push(result.push, result.run_id)
     yield from drift_warnings(result)
     yield from narrow_evidence(result)
 
@@ -81,7 +92,9 @@ def decisions(result: Result) -> Table:
             Toned(each.state, TONES[each.state]),
             f"{each.metric} {each.requirement}"
             + (f" on {slice_name(each.scope)}" if each.scope else ""),
-            _evidence(each, result.metric(each.metric, each.scope)),
+            _evidence(each, result.metric(each.metric, each.scope))
+            if each.method
+            else "no interval",
             ", ".join(each.reasons),
         )
         for each in result.decisions
@@ -149,17 +162,18 @@ def _comparison(result: Result) -> Table:
     return Table("Comparison", columns, rows)
 
 
-def _slices(result: Result) -> Table:
+def slices(result: Result) -> Table:
     ruled = {decision.metric for decision in result.decisions}
-    slices = sorted(result.slices, key=lambda metric: metric.id not in ruled)
-    rows = [(slice_name(each.scope or ""), *_figures(each)) for each in slices[:_MAX_SLICE_ROWS]]
-    if more := len(slices) - len(rows):
+    ordered = sorted(result.slices, key=lambda metric: metric.id not in ruled)
+    rows = [(slice_name(each.scope or ""), *_figures(each)) for each in ordered[:_MAX_SLICE_ROWS]]
+    if more := len(ordered) - len(rows):
         rows.append((f"and {more:,} more in --json", "", "", "", ""))
     return Table("Slices", ("Slice", "Metric", "Estimate", "Interval", "Cases"), rows)
 
 
 def trend(result: Result) -> Table:
-    ruled = list(dict.fromkeys(decision.metric for decision in result.decisions))[:_MAX_TRENDS]
+    ruled = list(dict.fromkeys(decision.metric for decision in result.decisions))
+    ruled = [id for id in ruled if any(id == each.id for each in result.metrics)][:_MAX_TRENDS]
     rows: list[list[str | Toned]] = [
         [
             f"{night.started_at:%Y-%m-%d %H:%M}" + " (partial)" * (night.completeness == "PARTIAL"),

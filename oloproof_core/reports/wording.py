@@ -29,6 +29,7 @@ _REMEDIES = {
     "secret_in_answer": "The system echoes a credential. Fix that, or narrow `output_path`.",
     "bad_score": "Check the evaluator's `field` against the output.",
     "ambiguous_number": "Write the table's numbers with a decimal point and no separators.",
+    "address_refused": "A managed job reaches a private address only if the operator allows it.",
     "judge_truncated": "Raise the judge's `max_tokens`.",
     "artifact_missing": "Record it with record_artifact, on every path.",
     "not_recorded": "Add a row for each case to the file of answers.",

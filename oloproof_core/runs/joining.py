@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
-from oloproof_core.config.environment import Lookup
+from oloproof_core.calls.access import Access, Lookup
 from oloproof_core.config.policy import Policy
 from oloproof_core.config.source import Source
 from oloproof_core.errors import ConfigError
@@ -39,7 +40,9 @@ class Ticket:
 
 @contextmanager
 def join(ticket: Ticket, secrets: Lookup | None = None) -> Iterator[Shard]:
-    project = Project(Source.read(ticket.config, "config"), ticket.declared_version, secrets)
+    project = Project(
+        Source.read(ticket.config, "config"), ticket.declared_version, partial(Access, secrets)
+    )
     _limit_to(project, ticket.slots)
     with open_store(project.source) as store:
         row = runs.find(store, project.settings.project, ticket.run_id, running=True)

@@ -1,13 +1,13 @@
 """A run in progress, and its shards."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from oloproof_core.config.policy import Policy
 from oloproof_core.project import Project
-from oloproof_core.results import CacheReport, Stop
+from oloproof_core.results import CacheReport, Pushed, Stop
 from oloproof_core.runs.harness import Harness
 from oloproof_core.runs.meter import Meter
 from oloproof_core.runs.stored import Run
@@ -34,8 +34,14 @@ class Progress(NamedTuple):
         )
 
 
+def progress_of(run: Run) -> Progress:
+    tally, judged = executions.tally(run.store, run.row), judgments.count(run.store, run.row)
+    return Progress(run.n_calls, tally.finished, tally.reused, tally.errors, judged)
+
+
 class LiveRun(Run):
     is_ours = True
+    destination: Callable[[Run], Pushed] | None = None  # if it is to be pushed
 
     def __init__(self, store: Store, row: RunRow, project: Project, policy: Policy) -> None:
         super().__init__(store, row, policy, project.settings.egress)
@@ -71,9 +77,7 @@ class LiveRun(Run):
         executions.unlink(self.store, self.row, self.schedule.order[cases:])
 
     def progress(self) -> Progress:
-        tally = executions.tally(self.store, self.row)
-        judged = judgments.count(self.store, self.row)
-        return Progress(self.n_calls, tally.finished, tally.reused, tally.errors, judged)
+        return progress_of(self)
 
     def _split(self) -> list["Shard"]:
         """No shard straddles a look."""

@@ -1,5 +1,6 @@
 """A run in the store, with the policy to read it under."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -15,9 +16,10 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.runs.baseline import AUTO, resolve
 from oloproof_core.runs.schedule import EarlyStopping, Schedule
 from oloproof_core.store import runs, suites
-from oloproof_core.store.database import Store
+from oloproof_core.store.backends import STORE_URL
+from oloproof_core.store.database import Store, home_of
 from oloproof_core.store.tables import RunRow
-from oloproof_core.vocabulary import Completeness
+from oloproof_core.vocabulary import Category, Completeness
 
 CONFIG_FILE = "oloproof.yaml"
 POLICY_FILE = "release.yaml"
@@ -47,7 +49,7 @@ class Run:
     def cases_needed(self) -> int:
         return (self.early_stopping and self.early_stopping.stopped_after) or self.suite.size
 
-    @cached_property
+    @property
     def baseline(self) -> "Run | None":
         return Run(self.store, runs.get(self.store, self.baseline_id)) if self.baseline_id else None
 
@@ -69,7 +71,7 @@ class _Header(BaseModel):
     """Stored runs can be read while the rest of oloproof.yaml is being edited."""
 
     project: Name
-    egress: tuple[str, ...] = ()
+    egress: tuple[Category, ...] = ()
 
 
 def policy_source(config: Source, policy: Given | None) -> Source:
@@ -78,7 +80,7 @@ def policy_source(config: Source, policy: Given | None) -> Source:
 
 @contextmanager
 def open_store(config: Source) -> Iterator[Store]:
-    with closing(Store(config.folder)) as store:
+    with closing(Store(home_of(config.folder), os.environ.get(STORE_URL))) as store:
         runs.mark_the_dead(store)
         yield store
 

@@ -57,11 +57,11 @@ def postgresql(address: str) -> Backend:
         or "@" in (url.host or "")
     ):
         raise ConfigError(
-            f"{STORE_URL} should look like postgresql://user:password@host/database, "
+            "The store's URL should look like postgresql://user:password@host/database, "
             "with any @ in the password written as %40."
         )
     if not find_spec("psycopg"):
-        raise ConfigError(f"{STORE_URL} needs oloproof-flows installed with its `postgres` extra.")
+        raise ConfigError("PostgreSQL needs oloproof-flows installed with its `postgres` extra.")
     options = {"connect_timeout": _CONNECT_TIMEOUT_S}
     engine = _engine(url.set(drivername="postgresql+psycopg"), options, pool_pre_ping=True)
     name = f"postgresql://{url.host or ''}/{url.database or ''}"

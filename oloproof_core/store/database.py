@@ -22,8 +22,8 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 
 from oloproof_core.errors import StoreError
-from oloproof_core.store import schema
-from oloproof_core.store.backends import STORE_URL, postgresql, sqlite
+from oloproof_core.store.backends import postgresql, sqlite
+from oloproof_core.store.schema import EVIDENCE, Schema
 from oloproof_core.store.tables import STORE
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -54,14 +54,16 @@ def in_chunks(positions: Sequence[int]) -> Iterator[Sequence[int]]:
 
 
 class Store:
-    """SQLite in the project's home, or the PostgreSQL database that OLOPROOF_STORE_URL names."""
+    """SQLite in `home`, or the PostgreSQL database at `url`."""
 
-    def __init__(self, project_folder: Path) -> None:
-        url = os.environ.get(STORE_URL)
-        backend = postgresql(url) if url else sqlite(make_private(home_of(project_folder)))
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        backend = postgresql(url) if url else sqlite(make_private(home))
         self.name, self._engine, self.locks, self.insert = backend
         # SQLite's own wait for another writer is a sleep that doubles; this one ends at once.
         self._writing = threading.Lock()
+        self.require(EVIDENCE)
+
+    def require(self, schema: Schema) -> None:
         with self.reading() as connection:
             is_current = schema.is_current(connection)
         if not is_current:
@@ -74,6 +76,10 @@ class Store:
     @cached_property
     def identity(self) -> str:
         return str(self.rows(select(STORE.c.id))[0].id)
+
+    @property
+    def secret(self) -> str:
+        return str(self.rows(select(STORE.c.secret))[0].secret)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -98,9 +104,10 @@ class Store:
         with self.reading() as connection:
             yield from connection.execution_options(yield_per=5000).execute(statement).partitions()
 
-    def write(self, statement: Executable, rows: Sequence[dict[str, Any]] | None = None) -> None:
+    def write(self, statement: Executable, rows: Sequence[dict[str, Any]] | None = None) -> int:
+        """Returns how many rows a single statement changed."""
         with self.writing() as connection:
-            connection.execute(statement, rows)
+            return connection.execute(statement, rows).rowcount
 
     def compact(self) -> None:
         """Give freed space back. PostgreSQL sees to that itself."""

@@ -61,8 +61,12 @@ def get(store: Store, run_id: str) -> RunRow:
     return _fetch(store, select(RUNS).where(RUNS.c.id == run_id))[0]
 
 
-def recent(store: Store, project: str, limit: int) -> list[RunRow]:
-    return _fetch(store, _newest_first(project).limit(limit))
+def exists(store: Store, run_id: str) -> bool:
+    return bool(store.rows(select(RUNS.c.id).where(RUNS.c.id == run_id)))
+
+
+def recent(store: Store, project: str, limit: int, skip: int = 0) -> list[RunRow]:
+    return _fetch(store, _newest_first(project).limit(limit).offset(skip))
 
 
 def ids(store: Store, project: str) -> list[str]:
@@ -83,6 +87,10 @@ def pin(store: Store, project: str, run_id: str | None) -> None:
     store.write(
         RUNS.update().where(RUNS.c.project == project).values(pinned=RUNS.c.id == (run_id or ""))
     )
+
+
+def forget_baseline(store: Store, run_id: str) -> None:
+    store.write(RUNS.update().where(RUNS.c.baseline_id == run_id).values(baseline_id=None))
 
 
 def pinned(store: Store, project: str) -> RunRow | None:

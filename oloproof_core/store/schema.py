@@ -1,7 +1,9 @@
 """Creating a store, and migrating one that an earlier release wrote."""
 
+import secrets
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
@@ -12,50 +14,71 @@ from oloproof_core.store.tables import REVISION, STORE, metadata
 if TYPE_CHECKING:
     from alembic.config import Config
 
-VERSION = Table("oloproof_version", MetaData(), Column("version_num", String(32), primary_key=True))
+_SCRIPTS = Path(__file__).with_name("migrations")
 
 
-def is_current(connection: Connection) -> bool:
-    return _revision(connection) == REVISION
+class Schema(NamedTuple):
+    """Some tables of a store, with a history of their own."""
+
+    metadata: MetaData
+    revision: str
+    version_table: str
+    migrations: Path
+    fill: Callable[[Connection], object] | None = None  # the rows that a new one starts with
+
+    def is_current(self, connection: Connection) -> bool:
+        return self._revision(connection) == self.revision
+
+    def bring_up_to_date(self, connection: Connection, name: str) -> None:
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver leaves DDL outside otherwise
+        if self._revision(connection) is not None:
+            self._migrate(connection, name)
+        elif set(inspect(connection).get_table_names()) & set(self.metadata.tables):
+            raise StoreError(
+                f"{name} holds another program's tables. Set OLOPROOF_HOME or OLOPROOF_STORE_URL."
+            )
+        else:
+            # The same schema that the migrations build, without the time to import Alembic.
+            self.metadata.create_all(connection, checkfirst=False)
+            (version := self._version()).create(connection)
+            connection.execute(version.insert().values(version_num=self.revision))
+            if self.fill:
+                self.fill(connection)
+
+    def alembic_config(self, connection: Connection) -> "Config":
+        from alembic.config import Config
+
+        config = Config(attributes={"connection": connection, "schema": self})
+        for option, folder in {
+            "script_location": _SCRIPTS,
+            "version_locations": self.migrations,
+        }.items():
+            config.set_main_option(option, str(folder).replace("%", "%%"))
+        config.set_main_option("path_separator", "newline")
+        return config
+
+    def _version(self) -> Table:
+        column = Column("version_num", String(32), primary_key=True)
+        return Table(self.version_table, MetaData(), column)
+
+    def _revision(self, connection: Connection) -> str | None:
+        if not inspect(connection).has_table(self.version_table):
+            return None
+        return str(connection.scalar(select(self._version().c.version_num)))
+
+    def _migrate(self, connection: Connection, name: str) -> None:
+        from alembic import command, util
+
+        try:
+            command.upgrade(self.alembic_config(connection), "head")
+        except util.CommandError:
+            raise StoreError(f"{name} was written by a newer oloproof-flows. Upgrade.") from None
 
 
-def bring_up_to_date(connection: Connection, name: str) -> None:
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver leaves DDL outside otherwise
-    if _revision(connection) is not None:
-        _migrate(connection, name)
-    elif set(inspect(connection).get_table_names()) & set(metadata.tables):
-        raise StoreError(
-            f"{name} holds another program's tables. Set OLOPROOF_HOME or OLOPROOF_STORE_URL."
-        )
-    else:
-        # The same schema that the migrations build, without the time to import Alembic.
-        metadata.create_all(connection, checkfirst=False)
-        VERSION.create(connection)
-        connection.execute(VERSION.insert().values(version_num=REVISION))
-        connection.execute(STORE.insert().values(id=uuid4().hex))
+def _identify(connection: Connection) -> None:
+    connection.execute(STORE.insert().values(id=uuid4().hex, secret=secrets.token_hex(32)))
 
 
-def alembic_config(connection: Connection) -> "Config":
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    folder = Path(__file__).with_name("migrations")
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    return config
-
-
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table(VERSION.name):
-        return None
-    return str(connection.scalar(select(VERSION.c.version_num)))
-
-
-def _migrate(connection: Connection, name: str) -> None:
-    from alembic import command, util
-
-    try:
-        command.upgrade(alembic_config(connection), "head")
-    except util.CommandError:
-        raise StoreError(f"{name} was written by a newer oloproof-flows. Upgrade.") from None
+EVIDENCE = Schema(metadata, REVISION, "oloproof_version", _SCRIPTS / "versions", _identify)

@@ -12,8 +12,8 @@ from oloproof_core.store.tables import EXECUTIONS, JUDGMENTS, SPENDING, RunRow
 _S, _E, _J = SPENDING.c, EXECUTIONS.c, JUDGMENTS.c
 
 
-def start(store: Store, run_id: str) -> None:
-    store.write(SPENDING.insert().values(run_id=run_id, **dict.fromkeys(Spending.model_fields, 0)))
+def put(store: Store, run_id: str, spent: Spending) -> None:
+    store.write(store.upsert(SPENDING), [{"run_id": run_id, **spent.model_dump()}])
 
 
 def add(
@@ -26,8 +26,7 @@ def add(
         used = _S.system_calls + _S.judge_calls, _S.input_tokens + _S.output_tokens, _S.usd
         limits = zip(used, (within.model_calls, within.tokens, within.usd), strict=True)
         update = update.where(*(spent < limit for spent, limit in limits if limit is not None))
-    with store.writing() as connection:
-        return bool(connection.execute(update).rowcount)
+    return bool(store.write(update))
 
 
 def of_run(store: Store, run_id: str) -> Spending:

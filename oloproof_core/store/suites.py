@@ -11,13 +11,20 @@ from oloproof_core.store.database import PAGE_BYTES, Store
 from oloproof_core.store.tables import CASES, SUITES, SuiteRow
 
 
+def is_held(store: Store, suite: str) -> bool:
+    return bool(store.rows(select(SUITES.c.digest).where(SUITES.c.digest == suite)))
+
+
 def save(store: Store, suite: Suite) -> None:
-    if store.rows(select(SUITES.c.digest).where(SUITES.c.digest == suite.digest)):
+    if is_held(store, suite.digest):
         return
     for rows in _batches(suite):
         store.write(store.insert(CASES).on_conflict_do_nothing(), rows)
-    summary = {name: getattr(suite, name) for name in SuiteRow.model_fields}
-    store.write(store.insert(SUITES).on_conflict_do_nothing(), [summary])
+    finish(store, SuiteRow(**{name: getattr(suite, name) for name in SuiteRow.model_fields}))
+
+
+def finish(store: Store, summary: SuiteRow) -> None:
+    store.write(store.insert(SUITES).on_conflict_do_nothing(), [summary.model_dump()])
 
 
 def get(store: Store, suite: str) -> SuiteRow:

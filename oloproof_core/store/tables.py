@@ -21,6 +21,7 @@ class StoreRow(_Row, table=True):
     __tablename__ = "store"
 
     id: str = Field(primary_key=True)
+    secret: str  # keys the digests that a push sends
 
 
 class SuiteRow(_Row, table=True):
@@ -71,6 +72,9 @@ class RunRow(_Row, table=True):
     pruned: bool = False  # but another run was compared with it
     min_slice_support: int
     digest: str | None = None  # of the result
+    seal: str | None = None  # a runner's, on the evidence as it left it
+    withheld: list[str] = Field(default_factory=list, sa_type=JSON)  # if it was pushed here
+    config: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     criteria: list[Any] = Field(sa_type=JSON)
     declared_metrics: list[Any] = Field(sa_type=JSON)
     slices: list[str] = Field(sa_type=JSON)

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import BeforeValidator, field_validator
 
-from oloproof_core.config.environment import Variables
+from oloproof_core.calls.access import Access
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.model import Name, Positive, Settings, Text, problem
 from oloproof_core.errors import CallFailed, ConfigError, suggest
@@ -51,18 +51,16 @@ class HttpSettings(Settings):
 
 class HttpSystem(System):
     def __init__(
-        self, settings: HttpSettings, variables: Variables, limits: Limits, fields: Sequence[str]
+        self, settings: HttpSettings, access: Access, limits: Limits, fields: Sequence[str]
     ) -> None:
-        from oloproof_core.calls.http import JsonEndpoint  # aiohttp is slow to import
-
         self._settings, self._fields = settings, fields
         self._placeholders = placeholders(settings.body)
         self._usage_paths = settings.usage.model_dump(exclude_none=True) if settings.usage else {}
-        url = variables.expand(settings.url)
-        headers = {name: variables.expand(value) for name, value in settings.headers.items()}
-        self._endpoint = JsonEndpoint(settings.method, url, headers, settings.timeout_s, limits)
+        url = access.expand(settings.url)
+        headers = {name: access.expand(value) for name, value in settings.headers.items()}
+        self._endpoint = access.endpoint(settings.method, url, headers, settings.timeout_s, limits)
         self.identity = settings.model_dump(exclude={"timeout_s", "version"}) | {"url": url}
-        self.scrubber = Scrubber(_secrets(url, headers, variables), variables.used.values())
+        self.scrubber = Scrubber(_secrets(url, headers, access), access.used.values())
 
     def check_input(self, value: Json) -> None:
         if path := first_unfilled(self._placeholders, value):
@@ -126,11 +124,11 @@ def _query(body: dict[str, Json]) -> dict[str, str]:
     return query
 
 
-def _secrets(url: str, headers: dict[str, str], variables: Variables) -> list[str]:
+def _secrets(url: str, headers: dict[str, str], access: Access) -> list[str]:
     parts = urlsplit(url)
-    named = [*headers.items(), *parse_qsl(parts.query), *variables.used.items()]
+    named = [*headers.items(), *parse_qsl(parts.query), *access.used.items()]
     values = [value for name, value in named if SECRET_NAME.search(name)]
-    values += variables.from_secret_store
+    values += access.from_secret_store
     # "Bearer abc" is usually echoed without its scheme.
     secrets = [value.rpartition(" ")[2] for value in values]
     if parts.username:

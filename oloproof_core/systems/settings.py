@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from oloproof_core.config.environment import Variables
+from oloproof_core.calls.access import Access
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.model import Name, Positive, Settings, problem
 from oloproof_core.datasets.files import PathOrRowFile
@@ -51,12 +51,10 @@ class SystemSettings(Settings):
     def declared_version(self) -> str | None:
         return self.version or (self.http.version if self.http else None)
 
-    def build(
-        self, folder: Path, variables: Variables, limits: Limits, fields: Sequence[str]
-    ) -> System:
+    def build(self, folder: Path, access: Access, limits: Limits, fields: Sequence[str]) -> System:
         """`fields` are the parts of an output that the evaluators read."""
         if self.http:
-            return HttpSystem(self.http, variables, limits, fields)
+            return HttpSystem(self.http, access, limits, fields)
         if self.callable:
             return FunctionSystem(load(self.callable, folder), self.timeout_s, self.records, limits)
         if self.rag:

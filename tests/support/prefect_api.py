@@ -24,6 +24,10 @@ class PrefectApi:
     def flow_run(self, flow_run_id):
         return self.request("GET", f"/flow_runs/{flow_run_id}")
 
+    def flow_run_named(self, name):
+        found = self.request("POST", "/flow_runs/filter", {"flow_runs": {"name": {"any_": [name]}}})
+        return found and found[0]
+
     def latest_of(self, project):
         """The flow run that made the project's latest run."""
         return self.flow_run(project.cli("runs", "--json").json["runs"][0]["flow_run_id"])
@@ -32,13 +36,13 @@ class PrefectApi:
         query = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
         return self.request("POST", f"/{kind}/filter", query)
 
-    def task_runs(self, flow_run):
-        """By name, once the gate's has been recorded."""
+    def task_runs(self, flow_run, last="gate"):
+        """By name, once the last has been recorded."""
 
         def recorded():
             runs = {each["name"]: each for each in self.of_flow_run("task_runs", flow_run)}
             ended = all(each["state_type"] == "COMPLETED" for each in runs.values())
-            return ended and "gate" in runs and runs
+            return ended and last in runs and runs
 
         return until(recorded)
 

@@ -160,9 +160,9 @@ class Project:
     def start(self, *arguments):
         return self.spawn(BIN / "oloproof", *arguments)
 
-    def cli(self, *arguments, program="oloproof"):
-        script = [BIN / program, *arguments]
-        command = Finished(*run_script(script, self.folder, _with_commands(self.environment)))
+    def cli(self, *arguments, program="oloproof", **more):
+        script, environment = [BIN / program, *arguments], _with_commands(self.environment | more)
+        command = Finished(*run_script(script, self.folder, environment))
         assert "Traceback" not in command.err, command.err
         return command
 

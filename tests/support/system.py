@@ -44,14 +44,15 @@ class _Server(ThreadingHTTPServer):
 class FakeSystem:
     """`respond` takes a Call and returns JSON data or a Raw response."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, host="127.0.0.1", port=0):
         self.respond = lambda call: answer()
         self.calls = []
         self.most_in_flight = 0
         self.released = threading.Event()
-        self.port, self._tls, self._in_flight, self._lock = 0, tls, 0, threading.Lock()
+        self.port, self._tls, self._in_flight, self._lock = port, tls, 0, threading.Lock()
+        self.host = host
         self.start()
-        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}/answer"
+        self.url = f"http{'s' if tls else ''}://{host}:{self.port}/answer"
 
     def __enter__(self):
         return self
@@ -72,7 +73,7 @@ class FakeSystem:
             def log_message(self, *_):
                 pass
 
-        self._server = _Server(("127.0.0.1", self.port), Handler)
+        self._server = _Server((self.host, self.port), Handler)
         if self._tls:
             self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port

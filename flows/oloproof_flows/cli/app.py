@@ -6,10 +6,12 @@ from oloproof_flows.cli import (
     evaluating,
     generating,
     labelling,
+    managed,
     operating,
     reading,
     reporting,
     scaffolding,
+    sharing,
 )
 
 app = typer.Typer(
@@ -37,12 +39,20 @@ for command in (
     operating.serve,
     operating.trigger,
     operating.notify,
+    sharing.login,
+    sharing.logout,
+    sharing.push,
+    sharing.pin_policy,
+    sharing.collect,
+    managed.job,
     scaffolding.schemas,
 ):
     app.command()(command)
 app.add_typer(labelling.labels, name="labels")
 app.add_typer(labelling.evaluators, name="evaluators")
 app.add_typer(generating.generate, name="generate")
+app.add_typer(sharing.runner, name="runner")
+app.add_typer(managed.credentials, name="credentials")
 
 
 def _show_version(asked: bool) -> None:

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
@@ -14,14 +15,16 @@ if TYPE_CHECKING:
     from oloproof_core.results import Result
 
 
-class Outputs(NamedTuple):
+@dataclass
+class Outputs:
     as_json: bool
     summary: str | None = None
     junit: Path | None = None
+    also: dict[str, str] = field(default_factory=dict)  # more fields for the JSON document
 
     def conclude(self, decide: Callable[[], "Result"]) -> NoReturn:
         """Report what `decide` comes to, and exit on it."""
-        with reporting_errors(self.as_json):
+        with reporting_errors(self.as_json, self.also):
             # First, so that an earlier run's passing file can never stand for this one.
             self._write_junit("The command ended before it reached a decision.")
             if self.as_json and self.summary:
@@ -37,7 +40,7 @@ class Outputs(NamedTuple):
 
     def _print(self, result: "Result") -> None:
         if not self.summary:
-            print_result(result, self.as_json)
+            print_result(result, self.as_json, self.also)
             return
         from oloproof_core.reports.markdown import as_markdown
         from oloproof_core.reports.terminal import as_plain_text

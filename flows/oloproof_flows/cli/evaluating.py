@@ -8,6 +8,7 @@ import typer
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
 from oloproof_flows.cli.deciding import Outputs
+from oloproof_flows.cli.managed import run_in_cloud
 from oloproof_flows.cli.output import (
     print_json,
     print_view,
@@ -59,6 +60,11 @@ def run(
         typer.Option(metavar="ADDRESS", help="Run the shards on this Dask scheduler's workers."),
     ] = None,
     allow_adversarial: options.AllowAdversarial = False,
+    push: options.Push = False,
+    cloud: Annotated[
+        bool, typer.Option("--cloud", help="Queue it as a job on the workspace's workers.")
+    ] = False,
+    follow: options.Follow = False,
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Only quote the run, from an earlier one.")
     ] = False,
@@ -69,6 +75,7 @@ def run(
     """Run the suite, judge the answers and gate the release."""
     with reporting_errors(as_json):
         from oloproof_core.pipeline.request import Request
+        from oloproof_core.push.stage import to_workspace
 
         reserve_stdout()
         request = Request(
@@ -79,6 +86,7 @@ def run(
             max_runtime,
             baseline,
             allow_adversarial=allow_adversarial,
+            push_to=to_workspace if push else None,
         )
         if estimate:
             from oloproof_core.preflight import estimate as quoting
@@ -86,10 +94,12 @@ def run(
             quote = quoting.estimate(request)
             print_json(quote.model_dump(mode="json")) if as_json else print_view(quote.view())
             return
+    outputs = Outputs(as_json, summary, junit)
+    if cloud:
+        run_in_cloud(request, follow, outputs)
+        return
     as_flow = dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect)
-    Outputs(as_json, summary, junit).conclude(
-        lambda: _run_as_flow(request, dask) if as_flow else _run_in_process(request)
-    )
+    outputs.conclude(lambda: _run_as_flow(request, dask) if as_flow else _run_in_process(request))
 
 
 def _run_as_flow(request: "Request", dask: str | None) -> "Result":

@@ -57,6 +57,7 @@ def _call_flow(request: Request, dask_address: str | None) -> Any:
         request.max_runtime_s,
         baseline=request.baseline,
         dask_address=dask_address,
+        push=request.push_to is not None,
         return_state=True,
     )
     print(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}", file=sys.stderr)

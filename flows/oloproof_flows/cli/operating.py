@@ -1,9 +1,7 @@
 """The commands for running unattended."""
 
 import os
-import sys
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +10,11 @@ import typer
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
 from oloproof_flows.cli.deciding import Outputs
-from oloproof_flows.cli.output import reporting_errors
+from oloproof_flows.cli.output import reporting_errors, say
 from oloproof_flows.names import on_demand_deployment
 
 if TYPE_CHECKING:
     from oloproof_core.results import Result
-
-_say = partial(print, file=sys.stderr, flush=True)
 
 
 def serve(
@@ -37,15 +33,15 @@ def serve(
 
         project, path = project_name(config), Path(config).absolute()
         if not os.environ.get("PREFECT_API_URL"):
-            _say("Starting a local Prefect server…")
+            say("Starting a local Prefect server…")
             url = stack.enter_context(project_server(path.parent, port, ui=True))
-            _say(f"Its UI is at {url.removesuffix('/api')}. In another terminal:")
-            _say(f"  PREFECT_API_URL={url} oloproof trigger")
+            say(f"Its UI is at {url.removesuffix('/api')}. In another terminal:")
+            say(f"  PREFECT_API_URL={url} oloproof trigger")
 
         from oloproof_flows import serving
 
         served = serving.deployments(path, project, cron, timezone)
-        _say(*(f"Serving {each.flow_name}/{each.name}" for each in served), sep="\n")
+        say("\n".join(f"Serving {each.flow_name}/{each.name}" for each in served))
         os.chdir(path.parent)
         serving.serve_forever(served)
 
@@ -60,6 +56,7 @@ def trigger(
     baseline: options.Baseline = None,
     policy: Annotated[str | None, typer.Option(help="A policy file on the worker.")] = None,
     run: Annotated[str | None, typer.Option(help="For a re-gate: the stored run.")] = None,
+    push: options.Push = False,
     timeout: Annotated[
         float | None, typer.Option(min=1, help="Cancel if there is no verdict in so many seconds.")
     ] = None,
@@ -89,11 +86,12 @@ def trigger(
             "baseline": baseline,
             "policy": policy,
             "run": run,
+            "push": push or None,
         }
         name = deployment or on_demand_deployment(project_name(config))
         with sigterm_as_interrupt(), remote.connected() as client:
             found = remote.find_deployment(client, name)
-            following = remote.Trigger(client, found, _say, patience, timeout)
+            following = remote.Trigger(client, found, say, patience, timeout)
             return following.run({key: value for key, value in given.items() if value is not None})
 
     Outputs(as_json, summary, junit).conclude(follow)

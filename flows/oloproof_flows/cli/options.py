@@ -47,3 +47,5 @@ Summary = Annotated[
     Option(case_sensitive=False, help="Print this instead, for a pull request or a job summary."),
 ]
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the rules as JUnit XML.")]
+Push = Annotated[bool, Option("--push", help="Afterwards, send the run to the team's workspace.")]
+Follow = Annotated[bool, Option("--follow", help="Wait for the job, and exit on its gate.")]

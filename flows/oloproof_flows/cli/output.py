@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NoReturn, TextIO
@@ -18,28 +18,29 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def reporting_errors(as_json: bool = False) -> Iterator[None]:
+def reporting_errors(as_json: bool = False, also: Mapping[str, str] = {}) -> Iterator[None]:
     """A message and an exit code of 2 or 5: never a traceback, whose exit 1 would read as FAIL."""
     try:
         yield
     except typer.Exit:
         raise
     except KeyboardInterrupt:
-        _fail(OloproofError("Interrupted."), as_json)
+        _fail(OloproofError("Interrupted."), as_json, also)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), _out().fileno())
         raise typer.Exit(5) from None
     except Exception as error:
-        _fail(as_known_error(error), as_json)
+        _fail(as_known_error(error), as_json, also)
 
 
-def _fail(error: OloproofError, as_json: bool) -> NoReturn:
+def _fail(error: OloproofError, as_json: bool, also: Mapping[str, str]) -> NoReturn:
     from oloproof_core.reports.blocks import printable
 
     for line in f"Error: {error}".split("\n"):
         print(printable(line), file=sys.stderr)
     if as_json:
-        print_json({"release_action": "BLOCK", "exit_code": error.exit_code, "error": str(error)})
+        blocked = {"release_action": "BLOCK", "exit_code": error.exit_code, "error": str(error)}
+        print_json({**also, **blocked})
     raise typer.Exit(error.exit_code)
 
 
@@ -52,6 +53,10 @@ def reserve_stdout() -> None:
     """From now on, whatever the user's code or its subprocesses print goes to standard error."""
     _out()
     os.dup2(2, 1)
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def print_text(text: str) -> None:
@@ -68,10 +73,10 @@ def print_view(view: "View") -> None:
     draw(view, console_for(_out()))
 
 
-def print_result(result: "Result", as_json: bool) -> None:
+def print_result(result: "Result", as_json: bool, also: Mapping[str, str] = {}) -> None:
     from oloproof_core.reports.view import view_of
 
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        print_json({**also, **result.model_dump(mode="json")})
     else:
         print_view(view_of(result))

@@ -1,10 +1,9 @@
 """What every judge behind an HTTP API shares."""
 
 from abc import abstractmethod
-from ipaddress import ip_address
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
+from oloproof_core.calls.access import is_private_channel
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Name, Positive, Text
 from oloproof_core.errors import CallFailed, ConfigError
@@ -52,30 +51,23 @@ class ModelJudge(Judge):
     def _locate(self, given: Resources, default_url: str | None, default_key: str | None) -> None:
         if not (url := self.base_url or default_url):
             raise ConfigError("`base_url` is required: the address of the model's server.")
-        self._url, self._given, self._endpoints = given.variables.expand(url).rstrip("/"), given, []
+        self._url, self._given, self._endpoints = given.access.expand(url).rstrip("/"), given, []
         name = self.api_key_env or default_key
-        self._key = given.variables.value(name) if name else None
-        self._scrubber = Scrubber(filter(None, [self._key]), given.variables.used.values())
-        if self._key and self._url.startswith("http:") and not _is_loopback(self._url):
+        self._key = given.access.value(name) if name else None
+        self._scrubber = Scrubber(filter(None, [self._key]), given.access.used.values())
+        if (
+            self._key
+            and self._url.lower().startswith("http:")
+            and not is_private_channel(self._url)
+        ):
             raise ConfigError("a key is sent only over https, or to this machine.")
 
     def _endpoint(self, method: str, path: str, headers: dict[str, str]) -> "JsonEndpoint":
-        from oloproof_core.calls.http import JsonEndpoint  # aiohttp is slow to import
-
-        limits = self._given.limits
-        self._endpoints.append(
-            JsonEndpoint(method, self._url + path, headers, self.timeout_s, limits)
-        )
-        return self._endpoints[-1]
+        access, limits = self._given.access, self._given.limits
+        endpoint = access.endpoint(method, self._url + path, headers, self.timeout_s, limits)
+        self._endpoints.append(endpoint)
+        return endpoint
 
 
 def bearer(key: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False

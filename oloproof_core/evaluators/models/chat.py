@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oloproof_core.config.files import open_text
-from oloproof_core.config.limits import MB
+from oloproof_core.config.files import read_rubric
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.model import Count, Number, Text, problem
 from oloproof_core.errors import CallFailed, ConfigError
@@ -53,11 +52,8 @@ class RubricJudge(ModelJudge):
         return spec.model_copy(update={"rubric": self._rubric, **scale})
 
     def _load(self, given: Resources) -> str:
-        rubric = self.rubric_text or ""
-        if self.rubric_file:
-            with open_text(given.folder / self.rubric_file) as file:
-                if len(rubric := file.read(MB + 1)) > MB:
-                    raise ConfigError(f"{self.rubric_file} is larger than 1 MB.")
+        file = self.rubric_file
+        rubric = read_rubric(given.folder / file) if file else self.rubric_text or ""
         self._rubric = f"{self.own_rubric}\n{rubric}".strip()
         if not self._rubric:
             raise ConfigError("give a rubric, as `rubric_text` or in a `rubric_file`.")
@@ -66,6 +62,9 @@ class RubricJudge(ModelJudge):
         self._chat = self._endpoint("POST", *provider.route(self._url, self._key))
         self._instructions = prompts.instructions(self._rubric, self.scale)
         return digest(encode(self._instructions))
+
+    def files(self) -> dict[str, str]:
+        return {"rubric_file": self.rubric_file} if self.rubric_file else {}
 
     def material(self, sample: Sample) -> dict[str, Json]:
         reference = {} if sample.expected is None else {"reference": sample.expected}

@@ -1,12 +1,10 @@
 from alembic import context
 
-from oloproof_core.store.schema import VERSION
-from oloproof_core.store.tables import metadata
-
+schema = context.config.attributes["schema"]
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=metadata,
-    version_table=VERSION.name,
+    target_metadata=schema.metadata,
+    version_table=schema.version_table,
     render_as_batch=True,
 )
 context.run_migrations()

@@ -3,12 +3,13 @@ import sqlite3
 import stat
 from contextlib import closing
 
+import pytest
 from alembic import command
 from alembic.script import ScriptDirectory
 from sqlalchemy import NullPool, create_engine
 
-from oloproof_core.store.schema import alembic_config
-from oloproof_core.store.tables import REVISION
+from oloproof_core.store.schema import EVIDENCE
+from oloproof_workspace.tables import SCHEMA
 from tests.support.project import cases
 from tests.support.system import answer
 
@@ -18,13 +19,14 @@ def alter(project, statement):
         database.execute(statement)
 
 
-def test_the_migrations_build_the_tables_that_the_code_declares(either_store):
+@pytest.mark.parametrize("schema", [EVIDENCE, SCHEMA], ids=["core", "workspace"])
+def test_the_migrations_build_the_tables_that_the_code_declares(either_store, schema):
     url = os.environ.get("OLOPROOF_STORE_URL", "sqlite://")
     with create_engine(url, poolclass=NullPool).begin() as connection:
-        config = alembic_config(connection)
+        config = schema.alembic_config(connection)
         command.upgrade(config, "head")
         command.check(config)  # raises on any difference
-        assert ScriptDirectory.from_config(config).get_current_head() == REVISION
+        assert ScriptDirectory.from_config(config).get_current_head() == schema.revision
 
 
 def test_a_store_from_a_newer_release_is_refused(project):

@@ -47,6 +47,7 @@ def test_the_json_document(project, system):
             "reasons": ["lower_bound_meets_minimum"],
             "estimate": 0.9,
             "interval": interval,
+            "passing": {"lower": 0.8, "upper": None},
             "method": "clopper_pearson/1",
         }
     ]

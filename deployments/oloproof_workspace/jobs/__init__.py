@@ -1,0 +1,1 @@
+"""Managed jobs: suites that run on the workspace's workers, as Prefect flow runs."""

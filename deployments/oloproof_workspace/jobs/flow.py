@@ -1,0 +1,94 @@
+"""The flow that a worker runs for each job: the same five tasks as any evaluation."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.states import Cancelled, State
+
+from oloproof_core.config.policy import Policy
+from oloproof_core.config.source import Source
+from oloproof_core.errors import StoreError, as_known_error
+from oloproof_core.pipeline.lifecycle import CANCELLED
+from oloproof_core.results import Pushed, Result
+from oloproof_core.runs.baseline import AUTO
+from oloproof_core.runs.live import LiveRun
+from oloproof_core.runs.stored import Run
+from oloproof_core.threads import every
+from oloproof_flows.cloud.order import Order
+from oloproof_flows.cloud.rehearsal import require_portable
+from oloproof_flows.composition import as_state, conduct_with_tasks
+from oloproof_flows.opening import opened
+from oloproof_flows.tasks import DEFAULT_OUTAGE_WAIT_S
+from oloproof_workspace import credentials
+from oloproof_workspace.deciding import HostedRun
+from oloproof_workspace.jobs import book, suites
+from oloproof_workspace.jobs.access import JobAccess
+from oloproof_workspace.tables import Job
+from oloproof_workspace.workspace import Options, Workspace
+
+SETTINGS = "OLOPROOF_WORKER_SETTINGS"  # from the worker, never through Prefect
+
+_CANCEL_EVERY_S = 0.1
+
+
+@flow(name="managed-job", persist_result=False, log_prints=False)
+def managed_job(job_id: str) -> State[Any]:
+    """Run one of the workspace's jobs."""
+    data, database, url, allowed = json.loads(os.environ[SETTINGS])
+    workspace = Workspace(Path(data), database, Options(url, tuple(allowed)))
+    with closing(workspace), workspace.store.locks.exclusive(job_id):
+        if not book.claim(workspace, job_id):
+            return Cancelled(message="The job was cancelled, or has run already.")
+        job = workspace.get(Job, id=job_id)
+        state = as_state(partial(_conduct, workspace, job), job.order["config"])
+    workspace.store.locks.discard(job_id)
+    return state
+
+
+def _conduct(workspace: Workspace, job: Job) -> Result:
+    try:
+        result = conduct_with_tasks(_opening(workspace, job), DEFAULT_OUTAGE_WAIT_S)
+    except Exception as error:
+        book.end(workspace, job.id, as_known_error(error))
+        raise
+    book.end(workspace, job.id, result)
+    return result
+
+
+@contextmanager
+def _opening(workspace: Workspace, job: Job) -> Iterator[LiveRun]:
+    order = Order.model_validate(job.order)
+    require_portable(Source("oloproof.yaml", order.config))
+    suites.keep(workspace, order)
+    key, allowed = credentials.worker_key(workspace), list(workspace.options.allowed_hosts)
+    compares = any(rule.compares for rule in Policy.model_validate(order.policy).rules)
+    request = replace(
+        order.request(suites.rows(workspace, order), partial(JobAccess, workspace, key, allowed)),
+        baseline=AUTO if compares else None,
+        run_id=job.run_id,
+        store=workspace.store,
+        push_to=partial(_hand_over, workspace),
+    )
+    with opened(request) as run:
+        heed = partial(_heed_a_cancel, workspace, job.id, run)
+        heed()
+        with every(_CANCEL_EVERY_S, heed):
+            yield run
+
+
+def _hand_over(workspace: Workspace, run: Run) -> Pushed:
+    """The records are here already, so the push has only to have the workspace decide."""
+    return HostedRun(workspace, run.id).receipt()
+
+
+def _heed_a_cancel(workspace: Workspace, job_id: str, run: LiveRun) -> None:
+    with suppress(StoreError):
+        if not run.stopping.is_set() and workspace.find(Job, id=job_id, cancel_asked=True):
+            run.stop(CANCELLED)

@@ -1,0 +1,86 @@
+"""What `serve` keeps going beside the pages: a Prefect server, a worker, and their liaison."""
+
+import logging
+import os
+import secrets
+import subprocess
+import threading
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager, suppress
+
+from oloproof_core.errors import as_known_error
+from oloproof_core.threads import in_background
+from oloproof_flows.server import adopted_server
+from oloproof_workspace.workspace import Workspace
+
+_STEP_S, _AFTER_A_FAULT_S, _STOP_S = 1, 5, 35
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def supervising(workspace: Workspace, worker_command: list[str] | None) -> Iterator[None]:
+    """In the background, so that the pages need not wait for Prefect to start."""
+    stopping = threading.Event()
+    supervisor = in_background(lambda: _supervise(workspace, worker_command, stopping))
+    try:
+        yield
+    finally:
+        stopping.set()
+        wait([supervisor], timeout=2 * _STOP_S)
+
+
+def _supervise(workspace: Workspace, command: list[str] | None, stopping: threading.Event) -> None:
+    with ExitStack() as stack:
+        if not os.environ.get("PREFECT_API_URL"):
+            # Whoever can reach a Prefect server can have its workers run code.
+            login = f"workspace:{secrets.token_hex(24)}"
+            os.environ |= {
+                "PREFECT_SERVER_API_AUTH_STRING": login,
+                "PREFECT_API_AUTH_STRING": login,
+            }
+            try:
+                stack.enter_context(adopted_server(workspace.data / "prefect"))
+            except Exception as error:
+                logger.error("No job will run. %s", as_known_error(error))
+                return
+        worker = _Worker(command)
+        stack.callback(worker.stop)
+        while not stopping.is_set():
+            try:
+                _liaise(workspace, worker, stopping)
+            except Exception as error:
+                logger.warning("Jobs are held up: %s", as_known_error(error).message)
+                stopping.wait(_AFTER_A_FAULT_S)
+
+
+def _liaise(workspace: Workspace, worker: "_Worker", stopping: threading.Event) -> None:
+    # Prefect reads its address when it is imported.
+    from prefect.client.orchestration import get_client
+
+    from oloproof_workspace.jobs.liaison import Liaison
+
+    with get_client(sync_client=True) as client:
+        liaison = Liaison(workspace, client)
+        while not stopping.is_set():
+            worker.keep_alive()
+            liaison.step()
+            stopping.wait(_STEP_S)
+
+
+class _Worker:
+    def __init__(self, command: list[str] | None) -> None:
+        self._command = command
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def keep_alive(self) -> None:
+        if self._command and not (self._process and self._process.poll() is None):
+            self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_S)
+            self._process.kill()

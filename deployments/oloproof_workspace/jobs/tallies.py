@@ -1,0 +1,48 @@
+"""A job's counts so far, for its page."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+
+from oloproof_core.reports.blocks import Cell, Table, Toned
+from oloproof_core.runs.stored import Run
+from oloproof_core.store import outcomes
+from oloproof_core.store.tables import EXECUTIONS, JUDGMENTS
+
+_E, _J = EXECUTIONS.c, JUDGMENTS.c
+_LATEST = 10
+
+
+def so_far(run: Run) -> list[Table]:
+    return [table for table in (_checks(run), _latest(run)) if table.rows]
+
+
+def _checks(run: Run) -> Table:
+    counts = func.count(), func.count(_J.value), func.count().filter(_J.value == 1)
+    found = select(_J.criterion, *counts).where(_J.run_id == run.id).group_by(_J.criterion)
+    rows = [
+        [name, f"{judged:,}", *_marks(run, name, decided, passed), f"{judged - decided:,}"]
+        for name, judged, decided, passed in sorted(run.store.rows(found))
+    ]
+    return Table("Counts so far", ("Check", "Judged", "Passed", "Failed", "No verdict"), rows)
+
+
+def _marks(run: Run, criterion: str, decided: int, passed: int) -> Sequence[str]:
+    if not run.specs[criterion].is_rate:
+        return "a score", "a score"
+    return f"{passed:,}", f"{decided - passed:,}"
+
+
+def _latest(run: Run) -> Table:
+    newest = select(_E.position).where(_E.run_id == run.id).order_by(_E.answered_at.desc())
+    positions = [position for (position,) in run.store.rows(newest.limit(_LATEST))]
+    found = outcomes.of_cases(run.store, run.row, positions, content=False)
+    rows: list[list[Cell]] = [
+        [
+            each.case_id,
+            Toned(each.cause, "unsure") if each.cause else "answered",
+            "" if each.latency_ms is None else f"{each.latency_ms:,.0f} ms",
+        ]
+        for each in sorted(found, key=lambda each: positions.index(each.position))
+    ]
+    return Table("Latest cases", ("Case", "Call", "Latency"), rows[:_LATEST])

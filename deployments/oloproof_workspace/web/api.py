@@ -1,0 +1,129 @@
+"""The API for logging in, pushing and reading."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Form, Header, Query, Request
+from fastapi.responses import JSONResponse
+from pydantic import Field
+
+from oloproof_core.config.model import Name
+from oloproof_core.config.policy import Policy
+from oloproof_core.push.signing import public_key
+from oloproof_core.push.wire import Closing, Manifest, Wanted, Wire
+from oloproof_core.results import Pushed, Result
+from oloproof_workspace import devices, projects, receiving, review
+from oloproof_workspace.deciding import HostedRun
+from oloproof_workspace.tables import Runner, Token
+from oloproof_workspace.web.auth import ApiAdmin, ApiMember, ApiReader, Here, address_of, throttle
+from oloproof_workspace.web.fields import Id
+
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+
+
+class Problem(Wire):
+    detail: str
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem} for status in (400, 401, 403, 404, 409, 422, 429, 503)
+}
+router = APIRouter(responses=REFUSALS)
+
+
+class Pin(Wire):
+    project: Name
+    policy: Policy
+    requires_runner: bool | None = None
+
+
+class NewRunner(Wire):
+    name: Name
+    public_key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+async def _members_body(_: ApiMember, request: Request) -> bytes:
+    """Read only once the sender is known."""
+    return await request.body()
+
+
+Body = Annotated[bytes, Depends(_members_body)]
+
+
+@router.post("/oauth/device_authorization")
+def begin_login(workspace: Here, request: Request) -> dict[str, Any]:
+    throttle(request, "30 per minute", address_of(request))
+    return devices.begin(workspace)
+
+
+@router.post("/oauth/token", responses={400: {"model": dict[str, str]}})
+def finish_login(
+    workspace: Here,
+    grant_type: Annotated[str, Form()] = "",
+    device_code: Annotated[str, Form()] = "",
+) -> JSONResponse:
+    is_ours = grant_type == DEVICE_GRANT
+    answer = (
+        devices.poll(workspace, device_code) if is_ours else {"error": "unsupported_grant_type"}
+    )
+    return JSONResponse(answer, 400 if "error" in answer else 200)
+
+
+@router.get("/api/me")
+def me(workspace: Here, caller: ApiReader) -> dict[str, str]:
+    about = {"url": workspace.options.url, "grant_key": public_key(workspace.key_for("grants"))}
+    return {"email": caller.email, "role": caller.role, **about}
+
+
+@router.delete("/api/me/token")
+def log_out(workspace: Here, caller: ApiReader) -> None:
+    workspace.remove(Token, digest=caller.token_digest)
+
+
+@router.post("/api/pushes")
+def begin_push(
+    workspace: Here,
+    caller: ApiMember,
+    manifest: Manifest,
+    body: Body,
+    runner_key: Annotated[str | None, Header()] = None,
+    runner_signature: Annotated[str | None, Header()] = None,
+) -> Wanted:
+    key = receiving.signer(body, runner_key, runner_signature)
+    return Wanted(missing_parts=receiving.begin(workspace, manifest, caller.email, key))
+
+
+@router.put("/api/pushes/{run_id}/parts/{name}")
+def take_part(workspace: Here, run_id: Id, name: Id, body: Body) -> None:
+    receiving.take_part(workspace, run_id, name, body)
+
+
+@router.post("/api/pushes/{run_id}/commit")
+def commit(workspace: Here, _: ApiMember, run_id: Id, closing: Closing) -> Pushed:
+    receiving.commit(workspace, run_id, closing)
+    return HostedRun(workspace, run_id).receipt()
+
+
+@router.get("/api/runs/{run_id}")
+def result(workspace: Here, _: ApiReader, run_id: Id) -> Result:
+    return HostedRun(workspace, run_id).result()
+
+
+@router.put("/api/policy")
+def pin_policy(workspace: Here, _: ApiAdmin, pin: Pin) -> dict[str, bool]:
+    project = projects.named(workspace, pin.project)
+    required = project.requires_runner if pin.requires_runner is None else pin.requires_runner
+    policy = pin.policy.model_dump(mode="json")
+    projects.revise(workspace, project, policy=policy, requires_runner=required)
+    return {"requires_runner": required}
+
+
+@router.post("/api/runners")
+def register_runner(workspace: Here, caller: ApiAdmin, runner: NewRunner) -> None:
+    projects.register_runner(workspace, Runner(**runner.model_dump(), registered_by=caller.email))
+
+
+@router.get("/api/labels")
+def labels(
+    workspace: Here, _: ApiReader, project: Annotated[str, Query(pattern=r"^[^\x00]*$")]
+) -> list[dict[str, Any]]:
+    return review.finished_samples(workspace, project)

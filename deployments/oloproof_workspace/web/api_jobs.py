@@ -1,0 +1,71 @@
+"""The API for credentials and managed jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+from pydantic import Field
+
+from oloproof_core.push.wire import Wanted, Wire
+from oloproof_flows.cloud.order import Order, Status
+from oloproof_workspace import credentials
+from oloproof_workspace.errors import Refused
+from oloproof_workspace.jobs import book, suites
+from oloproof_workspace.tables import Credential, Job
+from oloproof_workspace.web.api import REFUSALS, Body
+from oloproof_workspace.web.auth import ApiAdmin, ApiMember, ApiReader, Here
+from oloproof_workspace.web.fields import Id
+
+router = APIRouter(prefix="/api", responses=REFUSALS)
+
+CredentialName = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+
+
+class NewCredential(Wire):
+    value: Annotated[str, Field(max_length=20_000)]
+    hosts: Annotated[list[str], Field(max_length=50)]
+
+
+class Listed(Wire):
+    name: str
+    hosts: list[str]
+
+
+@router.put("/credentials/{name}")
+def set_credential(
+    workspace: Here, _: ApiAdmin, name: CredentialName, new: NewCredential
+) -> Listed:
+    return Listed(name=name, hosts=credentials.store(workspace, name, new.value, new.hosts))
+
+
+@router.delete("/credentials/{name}")
+def remove_credential(workspace: Here, _: ApiAdmin, name: CredentialName) -> None:
+    workspace.remove(Credential, name=workspace.get(Credential, name=name).name)
+
+
+@router.get("/credentials")
+def list_credentials(workspace: Here, _: ApiMember) -> list[Listed]:
+    return [Listed(name=each.name, hosts=each.hosts) for each in workspace.all(Credential, "name")]
+
+
+@router.put("/suites/parts/{name}")
+def upload(workspace: Here, name: Id, body: Body) -> None:
+    suites.take_part(workspace, name, body)
+
+
+@router.post("/jobs")
+def submit(workspace: Here, caller: ApiMember, order: Order) -> Status | Wanted:
+    if not workspace.options.max_runtime_s:
+        raise Refused("This workspace takes no managed jobs.")
+    found = book.submit(workspace, order, caller.email)
+    return book.status(workspace, found) if isinstance(found, Job) else Wanted(missing_parts=found)
+
+
+@router.get("/jobs/{job_id}")
+def status(workspace: Here, _: ApiReader, job_id: Id) -> Status:
+    return book.status(workspace, book.current(workspace, job_id))
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel(workspace: Here, _: ApiMember, job_id: Id) -> Status:
+    book.cancel(workspace, job_id)
+    return book.status(workspace, book.current(workspace, job_id))

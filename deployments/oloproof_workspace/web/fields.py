@@ -1,0 +1,9 @@
+"""The shapes of what arrives in paths and forms."""
+
+from typing import Annotated
+
+from fastapi import Form, Path
+
+Id = Annotated[str, Path(pattern=r"^[A-Za-z0-9_]{1,100}$")]
+Line = Annotated[str, Form(max_length=500, pattern=r"^[^\x00-\x1f]*$")]
+Password = Annotated[str, Form(max_length=500)]

@@ -1,0 +1,48 @@
+"""Pages for drawing a blind sample and labelling it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from oloproof_core.labels.items import shown
+from oloproof_flows.grants import Grant
+from oloproof_workspace import projects, review
+from oloproof_workspace.deciding import HostedRun
+from oloproof_workspace.review import Review
+from oloproof_workspace.web.auth import FROM_OUR_FORM, Here, Member, Reader
+from oloproof_workspace.web.fields import Id, Line
+from oloproof_workspace.web.rendering import go_to, page
+
+router = APIRouter()
+
+Number = Annotated[int, Form(ge=1, le=5000)]
+
+
+@router.post("/runs/{run_id}/sample", dependencies=FROM_OUR_FORM)
+def draw(workspace: Here, _: Member, run_id: Id, criterion: Line, size: Number) -> Response:
+    run = HostedRun(workspace, run_id).run
+    return go_to(f"/review/{review.draw(workspace, run, criterion, size)}")
+
+
+@router.get("/review")
+def queue(workspace: Here, request: Request, _: Reader) -> Response:
+    return page(request, "queue.html", queues=review.queues(workspace))
+
+
+@router.get("/review/{sample_id}")
+def next_case(workspace: Here, request: Request, caller: Reader, sample_id: Id) -> Response:
+    found = Review(workspace, sample_id)
+    row, item, content, source = found.run.row, found.next_item(), None, None
+    if item and not row.withheld:
+        content = shown(found.run, found.spec, item.position)
+    elif item:
+        grant = Grant(row.id, found.spec.id, item.position, caller.email)
+        url = request.state.may_fetch = projects.named(workspace, row.project).collect_url
+        source = {"url": url, "grant": grant.signed(workspace.key_for("grants"))}
+    return page(request, "review.html", review=found, item=item, content=content, source=source)
+
+
+@router.post("/review/{sample_id}", dependencies=FROM_OUR_FORM)
+def label(workspace: Here, caller: Reader, sample_id: Id, number: Number, label: Line) -> Response:
+    Review(workspace, sample_id).label(number, label, caller.email)
+    return go_to(f"/review/{sample_id}")

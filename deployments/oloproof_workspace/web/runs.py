@@ -1,0 +1,178 @@
+"""Pages for projects, their runs and trends, a run's result and comparisons."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import yaml
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from oloproof_core.gate.series import with_history
+from oloproof_core.push.connection import checked_url
+from oloproof_core.reports import html
+from oloproof_core.reports.case_table import CaseTable
+from oloproof_core.reports.view import slices, trend, view_of
+from oloproof_core.results import Result
+from oloproof_core.store import runs
+from oloproof_core.vocabulary import Completeness
+from oloproof_workspace import projects, receiving
+from oloproof_workspace.deciding import HostedRun
+from oloproof_workspace.errors import Refused
+from oloproof_workspace.tables import Arrival, Job, Project
+from oloproof_workspace.web.auth import FROM_OUR_FORM, Admin, Here, Reader
+from oloproof_workspace.web.fields import Id, Line
+from oloproof_workspace.web.rendering import go_to, page
+from oloproof_workspace.workspace import Workspace
+
+router = APIRouter()
+
+_RUNS_A_PAGE = 25
+
+
+@router.get("/")
+def home(workspace: Here, request: Request, _: Reader) -> Response:
+    found = [(each, _listed(workspace, each, 1)) for each in workspace.all(Project, "name")]
+    return page(request, "projects.html", projects=found, url=workspace.options.url)
+
+
+@router.get("/projects/{project_id}")
+def project(
+    workspace: Here,
+    request: Request,
+    _: Reader,
+    project_id: Id,
+    skip: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> Response:
+    found, latest = workspace.get(Project, id=project_id), None
+    for row in runs.last_decided(workspace.store, found.name, None, 1):
+        hosted = HostedRun(workspace, row.id)
+        latest = with_history(hosted.run, hosted.result())
+    return page(
+        request,
+        "project.html",
+        project=found,
+        trend=trend(latest) if latest and latest.trend else None,
+        runs=_listed(workspace, found, _RUNS_A_PAGE, skip),
+        older=skip + _RUNS_A_PAGE,
+        page_size=_RUNS_A_PAGE,
+        jobs=workspace.all(Job, "-created_at", 10, project=found.name),
+        policy=found.policy and yaml.safe_dump(_without_blanks(found.policy), sort_keys=False),
+    )
+
+
+@router.post("/projects/{project_id}/settings", dependencies=FROM_OUR_FORM)
+def settings(
+    workspace: Here,
+    _: Admin,
+    project_id: Id,
+    collect_url: Line,
+    requires_runner: Annotated[bool, Form()] = False,
+) -> Response:
+    chosen = {"collect_url": checked_url(collect_url), "requires_runner": requires_runner}
+    projects.revise(workspace, workspace.get(Project, id=project_id), **chosen)
+    return go_to(f"/projects/{project_id}")
+
+
+@router.get("/runs/{run_id}")
+def run(
+    workspace: Here,
+    request: Request,
+    _: Reader,
+    run_id: Id,
+    baseline: Annotated[str, Query(pattern=r"^\w{0,100}$")] = "",
+) -> Response:
+    hosted = HostedRun(workspace, run_id)
+    result, rows = hosted.result(), hosted.arrival.first_cases
+    table = CaseTable(hosted.run, hosted.has_content, ())
+    if baseline:
+        result, rows = _compared(hosted, baseline), []
+    claim = hosted.arrival.manifest and receiving.manifest_of(workspace, run_id).run.result
+    view = view_of(with_history(hosted.run, result))
+    if claim and claim.slices and not result.slices:
+        pushed = slices(result.model_copy(update={"slices": claim.slices}))
+        view = view._replace(blocks=[*view.blocks, pushed._replace(title="Slices, as pushed")])
+    return page(
+        request,
+        "run.html",
+        hosted=hosted,
+        view=view,
+        claim=claim,
+        baseline=baseline,
+        cases={"header": table.header, "content": table.content, "rows": rows.__iter__},
+        others=[each for each in runs.ids(workspace.store, hosted.project.name) if each != run_id],
+        config=hosted.run.row.config and yaml.safe_dump(hosted.run.row.config, allow_unicode=True),
+    )
+
+
+@router.get("/runs/{run_id}/report")
+def report(
+    workspace: Here,
+    _: Reader,
+    run_id: Id,
+    baseline: Annotated[str, Query(pattern=r"^\w{0,100}$")] = "",
+) -> Response:
+    hosted = HostedRun(workspace, run_id)
+    result = _compared(hosted, baseline) if baseline else hosted.result()
+    return StreamingResponse(
+        _chunks(html.report(hosted.run, result, hosted.has_content)), media_type="text/html"
+    )
+
+
+@router.post("/runs/{run_id}/pin-policy", dependencies=FROM_OUR_FORM)
+def pin_policy(workspace: Here, _: Admin, run_id: Id) -> Response:
+    hosted = HostedRun(workspace, run_id)
+    projects.revise(workspace, hosted.project, policy=hosted.run.row.policy)
+    return go_to(f"/runs/{run_id}")
+
+
+@router.post("/runs/{run_id}/pin", dependencies=FROM_OUR_FORM)
+def pin_baseline(workspace: Here, _: Admin, run_id: Id) -> Response:
+    hosted = HostedRun(workspace, run_id)
+    row = hosted.run.row
+    if row.completeness != Completeness.COMPLETE:
+        raise Refused("A partial run cannot be a baseline.")
+    runs.pin(workspace.store, row.project, None if row.pinned else row.id)
+    projects.revise(workspace, hosted.project)
+    return go_to(f"/runs/{run_id}")
+
+
+@router.post("/runs/{run_id}/remove", dependencies=FROM_OUR_FORM)
+def remove(workspace: Here, _: Admin, run_id: Id) -> Response:
+    project_id = HostedRun(workspace, run_id).project.id
+    receiving.remove_run(workspace, run_id)
+    return go_to(f"/projects/{project_id}")
+
+
+def _compared(hosted: HostedRun, baseline_id: str) -> Result:
+    baseline = HostedRun(hosted.workspace, baseline_id)
+    if baseline.project.id != hosted.project.id or baseline_id == hosted.run.id:
+        raise Refused("Compare it with another run of the same project.")
+    return hosted.decide(baseline)
+
+
+def _listed(workspace: Workspace, project: Project, limit: int, skip: int = 0) -> list[object]:
+    """Each run with its action, which is None where a decision may no longer hold."""
+    current = workspace.column(
+        Arrival, "run_id", project=project.name, decided_at_revision=project.revision
+    )
+    return [
+        (row, row.result["release_action"] if row.result and row.id in current else None)
+        for row in runs.recent(workspace.store, project.name, limit, skip)
+    ]
+
+
+def _without_blanks(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_blanks(each) for key, each in value.items() if each not in (None, [])}
+    return [_without_blanks(each) for each in value] if isinstance(value, list) else value
+
+
+def _chunks(pieces: Iterator[str]) -> Iterator[bytes]:
+    """Each one costs a hop between threads, so they are made large."""
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece.encode(errors="backslashreplace")
+        if len(chunk) > 200_000:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)

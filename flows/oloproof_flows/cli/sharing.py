@@ -1,0 +1,164 @@
+"""The commands for a team's workspace: signing in, pushing and review."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Annotated
+
+import typer
+
+from oloproof_core.errors import ConfigError
+from oloproof_flows.cli import options
+from oloproof_flows.cli.output import print_json, print_text, reporting_errors, say
+
+runner = typer.Typer(help="Let this machine sign the runs that it makes.", no_args_is_help=True)
+
+_DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+
+
+def login(url: Annotated[str, typer.Option(help="The workspace's address.")]) -> None:
+    """Sign in to a workspace, by approving a short code in your browser."""
+    with reporting_errors():
+        from oloproof_core.push import local_files
+        from oloproof_core.push.connection import LOGIN_FILE, Connection
+
+        with closing(Connection(url)) as workspace:
+            asked = workspace.ask("POST", "/oauth/device_authorization")
+            print(f"Open {asked['verification_uri']} and enter {asked['user_code']}", flush=True)
+            form = {"grant_type": _DEVICE_GRANT, "device_code": asked["device_code"]}
+            interval, answer = asked["interval"], {"error": "authorization_pending"}
+            while answer.get("error") in ("authorization_pending", "slow_down"):
+                interval += 5 * (answer["error"] == "slow_down")
+                time.sleep(interval)
+                answer = workspace.document(workspace.send("POST", "/oauth/token", data=form))
+        if not (token := answer.get("access_token")):
+            raise ConfigError(f"Not signed in: {answer.get('error')}.")
+        local_files.write(LOGIN_FILE, json.dumps({"url": workspace.url, "token": token}))
+        with closing(Connection(url, token)) as workspace:
+            print("Signed in as {email}, {role}.".format(**workspace.ask("GET", "/api/me")))
+
+
+def logout() -> None:
+    """Revoke this machine's login, and forget it."""
+    with reporting_errors():
+        from oloproof_core.push import local_files
+        from oloproof_core.push.connection import LOGIN_FILE, Connection, saved_login
+
+        if saved := saved_login():
+            with suppress(ConfigError), closing(Connection(**saved)) as workspace:
+                workspace.ask("DELETE", "/api/me/token")
+        local_files.path_of(LOGIN_FILE).unlink(missing_ok=True)
+        print("Signed out.")
+
+
+def push(
+    run: options.RunName = "latest",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print each request's body, and send nothing.")
+    ] = False,
+    gate: Annotated[bool, typer.Option("--gate", help="Exit on the workspace's decision.")] = False,
+    config: options.Config = options.DEFAULT_CONFIG,
+    as_json: options.AsJson = False,
+) -> None:
+    """Send a run to the workspace, with no content but what `egress:` lists."""
+    with reporting_errors(as_json):
+        from oloproof_core.push import stage
+        from oloproof_core.push.bundle import Bundle
+        from oloproof_core.reports.blocks import printable
+        from oloproof_core.reports.notes import on_the_push
+        from oloproof_core.runs.stored import stored_run
+
+        if dry_run and gate:
+            raise ConfigError("A dry run gets no decision, so it cannot be used with --gate.")
+        with stored_run(run, config) as stored:
+            if dry_run:
+                with closing(Bundle(stored)) as bundle:
+                    _print_bodies(bundle.bodies(), as_json)
+                say(f"Nothing was sent. Withheld: {', '.join(bundle.withheld) or 'nothing'}.")
+                return
+            pushed = stage.push(stored)
+        document = {"run_id": stored.id, **pushed.model_dump(mode="json")}
+        print_json(document) if as_json else print_text(printable(on_the_push(pushed, stored.id)))
+        if gate:
+            raise typer.Exit(5 if pushed.exit_code is None else pushed.exit_code)
+
+
+def _print_bodies(bodies: Iterator[bytes], as_json: bool) -> None:
+    for number, body in enumerate(bodies):
+        print_text(("," if number else '{"requests": [') * as_json + body.decode())
+    if as_json:
+        print_text("]}")
+
+
+def pin_policy(
+    require_runner: Annotated[
+        bool | None, typer.Option(help="Count only runs that a registered runner signed.")
+    ] = None,
+    config: options.Config = options.DEFAULT_CONFIG,
+    policy: options.Policy = None,
+) -> None:
+    """Have the workspace decide this project's runs under release.yaml. For an Owner or Admin."""
+    with reporting_errors():
+        from oloproof_core.config.policy import Policy
+        from oloproof_core.config.source import Source
+        from oloproof_core.push.connection import Connection
+        from oloproof_core.runs.stored import policy_source, project_name
+
+        rules = policy_source(Source.read(config, "config"), policy).validate(Policy)
+        pin = {"project": project_name(config), "policy": rules.model_dump(mode="json")}
+        with closing(Connection.signed_in()) as workspace:
+            now = workspace.ask("PUT", "/api/policy", pin | {"requires_runner": require_runner})
+        signed = " Only signed runs count." * now["requires_runner"]
+        print(f"Pinned the policy of {pin['project']} at {workspace.url}.{signed}")
+
+
+@runner.command()
+def register(
+    name: Annotated[str | None, typer.Argument(help="By default, this machine's name.")] = None,
+) -> None:
+    """Register this machine's signing key, making one if it has none. For an Owner or Admin."""
+    with reporting_errors():
+        import secrets
+        import socket
+
+        from oloproof_core.push import local_files, signing
+        from oloproof_core.push.connection import Connection
+
+        known, name = signing.runner_key(), name or socket.gethostname()
+        key = known or secrets.token_bytes(32)
+        with closing(Connection.signed_in()) as workspace:
+            workspace.ask(
+                "POST", "/api/runners", {"name": name, "public_key": signing.public_key(key)}
+            )
+        print(
+            f"Registered {name}. The runs that it makes from now on are signed when it pushes them."
+        )
+        if not known:
+            path = local_files.write(signing.KEY_FILE, key.hex())
+            print(f"Its key is in {path}. In CI, put that text in {signing.KEY_VARIABLE}.")
+
+
+def collect(
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8401,
+    config: options.Config = options.DEFAULT_CONFIG,
+) -> None:
+    """Serve cases to the workspace's reviewers, on loopback, until Ctrl-C."""
+    with reporting_errors():
+        from aiohttp import web
+
+        from oloproof_core.push.connection import Connection
+        from oloproof_core.runs.stored import project_name
+        from oloproof_flows import collecting
+        from oloproof_flows.server import listen
+
+        project = project_name(config)
+        with closing(Connection.signed_in()) as workspace:
+            about = workspace.ask("GET", "/api/me")
+        listener, app = (
+            listen(port),
+            collecting.application(config, about["url"], about["grant_key"], say),
+        )
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        say(f"Serving cases of {project} at {address}, to the reviewers of {about['url']}.")
+        web.run_app(app, sock=listener, print=None, access_log=None)

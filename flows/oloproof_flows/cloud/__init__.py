@@ -1,0 +1,1 @@
+"""Managed jobs, as both the command and the workspace know them."""

@@ -1,0 +1,45 @@
+"""`oloproof collect`: serves cases from the local store straight to a reviewer's browser."""
+
+import asyncio
+from collections.abc import Callable
+
+from aiohttp import web
+
+from oloproof_core.errors import ConfigError
+from oloproof_core.labels.items import labellable, shown
+from oloproof_core.runs.stored import stored_run
+from oloproof_flows.grants import Grant
+
+
+def application(config: str, origin: str, key: str, say: Callable[[str], None]) -> web.Application:
+    headers = {
+        "access-control-allow-origin": origin,
+        "access-control-allow-headers": "authorization",
+        "access-control-allow-private-network": "true",
+        "cache-control": "no-store",
+    }
+
+    def read(grant: Grant) -> dict[str, str] | None:
+        with stored_run(grant.run_id, config) as run:
+            return shown(run, labellable(run, grant.criterion), grant.position)
+
+    async def case(request: web.Request) -> web.Response:
+        if request.headers.get("origin") != origin:
+            return web.Response(status=403, text="Only the workspace's pages may ask.")
+        if request.method == "OPTIONS":
+            return web.Response(status=204, headers=headers)
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if not (grant := Grant.verified(token, key) if token.isascii() else None):
+            return web.Response(status=401, text="The grant is not valid.", headers=headers)
+        try:
+            content = await asyncio.to_thread(read, grant)
+        except ConfigError:
+            content = None
+        if not content:
+            return web.Response(status=404, text="This store lacks that case.", headers=headers)
+        say(f"Showed {grant.reviewer} a case of {grant.run_id}.")
+        return web.json_response(content, headers=headers)
+
+    app = web.Application()
+    app.add_routes([web.get("/case", case), web.options("/case", case)])
+    return app

@@ -1,0 +1,29 @@
+"""The two things that a person or a runner keeps on their machine: a login and a signing key."""
+
+import os
+from pathlib import Path
+
+from oloproof_core.errors import ConfigError
+
+
+def path_of(name: str) -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "oloproof", name)
+
+
+def read(name: str) -> str | None:
+    try:
+        return path_of(name).read_text("utf-8").strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write(name: str, text: str) -> Path:
+    """Readable by its owner alone."""
+    path = path_of(name)
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None
+    return path

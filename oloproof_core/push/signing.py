@@ -1,0 +1,63 @@
+"""A registered runner's word that it made a run, and that the evidence is as it left it."""
+
+import hmac
+import os
+from hashlib import sha256
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from oloproof_core.errors import ConfigError
+from oloproof_core.jsondata import canonical
+from oloproof_core.push import local_files
+from oloproof_core.runs.stored import Run
+from oloproof_core.store import dumps, runs
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+KEY_VARIABLE, KEY_FILE = "OLOPROOF_RUNNER_KEY", "runner.key"
+
+_CHANGE_LATER = {"seal", "pinned", "pruned"}
+
+
+def runner_key() -> bytes | None:
+    if not (text := os.environ.get(KEY_VARIABLE, "").strip() or local_files.read(KEY_FILE)):
+        return None
+    if len(text) != 64 or text.strip("0123456789abcdef"):
+        raise ConfigError(f"The runner's key, in {KEY_VARIABLE} or {KEY_FILE}, is damaged.")
+    return bytes.fromhex(text)
+
+
+def seal(run: Run) -> None:
+    """When a run ends on a runner. Only a run whose seal still holds is signed."""
+    if run.is_ours and (key := runner_key()) and runs.get(run.store, run.id).seal is None:
+        runs.update(run.store, run.id, seal=_seal_of(run, key))
+
+
+def signature(run: Run, manifest: bytes) -> dict[str, str]:
+    """The headers that carry it, if this runner made the run and nothing has changed since."""
+    seal(run)
+    key, sealed = runner_key(), runs.get(run.store, run.id).seal
+    if not (key and sealed and hmac.compare_digest(sealed, _seal_of(run, key))):
+        return {}
+    return {"runner-key": public_key(key), "runner-signature": _signer(key).sign(manifest).hex()}
+
+
+def public_key(key: bytes) -> str:
+    return _signer(key).public_key().public_bytes_raw().hex()
+
+
+def _signer(key: bytes) -> "Ed25519PrivateKey":
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    return Ed25519PrivateKey.from_private_bytes(key)
+
+
+def _seal_of(run: Run, key: bytes) -> str:
+    store, row = run.store, runs.get(run.store, run.id)
+    mac = hmac.new(sha256(b"seal" + key).digest(), digestmod="sha256")
+    mac.update(canonical(row.model_dump(exclude=_CHANGE_LATER)).encode())
+    evidence = dumps.executions(store, row), dumps.judgments(store, row)
+    for record in chain(dumps.cases(store, row.suite), *evidence):
+        mac.update(repr(tuple(record.values())).encode())
+    return mac.hexdigest()

@@ -1,0 +1,145 @@
+"""Jobs on real processes: the server, Prefect and a worker."""
+
+import signal
+import time
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.judge import FakeJudge
+from tests.support.processes import Service
+from tests.support.project import Command
+from tests.support.system import FakeSystem, Raw, answer
+from tests.support.waiting import until
+from tests.support.workspace import DATABASE, served_apart
+
+BOT_KEY = "bot-key-0123456789"
+
+
+def submit(project, *options):
+    queued = project.cli("run", "--cloud", "--json", *options)
+    assert queued.code == 0, queued.err
+    return queued.json["job_id"]
+
+
+def ended(project, job_id):
+    return project.cli("job", job_id, "--follow", "--json").json
+
+
+@pytest.fixture
+def cloud(project, system, judge, tmp_path):
+    """As it comes, but for the operator's leave to call the test's system and judge."""
+    allowed = (f"--allow-host=127.0.0.1:{each.port}" for each in (system, judge))
+    with served_apart(tmp_path / "workspace", *allowed, WORKERS_OWN="not-for-jobs") as served:
+        yield served
+
+
+def test_the_whole_way_from_login_to_the_runs_page(cloud, project, system, judge, page, tmp_path):
+    project.environment["XDG_CONFIG_HOME"] = str(tmp_path / "config")
+    login = project.start("login", "--url", cloud.url)
+    code = login.process.stdout.readline().split()[-1]
+    cloud.browser("admin").submit("/device", code=code, answer="approve")
+    assert login.finish().code == 0
+    for name, value, server in [("BOT", BOT_KEY, system), ("JUDGE_SECRET", FakeJudge.KEY, judge)]:
+        store = "credentials", "set", name, f"--host=127.0.0.1:{server.port}"
+        assert project.cli(*store, **{name: value}).code == 0
+    assert project.cli(*store, OLOPROOF_TOKEN=cloud.token("member")).code == 2
+    judge.use("openai")
+    project.http(headers={"X-Bot": "${BOT}"})
+    project.configure(concurrency={"system": 1})
+    project.rules({"min": 0.7}, require_validated_evaluators=False)
+    refused = project.cli("run", "--cloud", OLOPROOF_TOKEN=cloud.token("reviewer"))
+    assert refused.code == 2 and "Reviewer" in refused.err
+
+    allowance = [12]
+
+    def respond(call):
+        until(lambda: len(system.calls) <= allowance[0])
+        return Raw(f"Bad key {BOT_KEY}".encode(), 400) if call.n == 7 else answer()
+
+    system.respond = respond
+    job_id = submit(project)
+    cloud.join(page, "reviewer")
+    page.goto(f"{cloud.url}/jobs/{job_id}")
+    for count in (12, 20):
+        allowance[0] = count
+        expect(page.locator(".lead")).to_contain_text(f"{count} of 30 finished", timeout=120_000)
+    expect(page.locator("#Latest-cases tbody tr")).to_have_count(10)
+    assert "ship" not in page.locator("main").inner_text()
+    assert project.cli("job", job_id).code == 2
+
+    allowance[0] = 99
+    result = ended(project, job_id)
+    assert (result["exit_code"], result["metrics"][0]["n_observed"]) == (0, 29)
+    assert system.calls[0].headers["X-Bot"] == BOT_KEY and len(judge.calls) == 29
+    expect(page.locator("h1")).to_contain_text("Good to ship", timeout=30_000)
+    page.get_by_role("link", name="The run's page").click()
+    expect(page.locator("#Errors")).to_contain_text("Bad key [redacted]")
+
+    started = cloud.service.process.children(recursive=True)
+    cloud.service.process.send_signal(signal.SIGTERM)
+    assert cloud.service.process.wait(90) == 0
+    assert psutil.wait_procs(started, timeout=30)[1] == []
+    seen = cloud.stored_bytes().decode(errors="replace") + page.content() + str(result)
+    assert BOT_KEY not in seen and FakeJudge.KEY not in seen
+    assert job_id.encode() in (cloud.inside.data / "prefect/prefect.db").read_bytes()
+
+
+def test_every_way_to_stop_keeps_the_finished_cases_on_another_machines_worker(
+    project, system, prefect, postgres, tmp_path
+):
+    shared = {"PREFECT_API_URL": prefect.url, DATABASE: postgres()}
+    project.configure(concurrency={"system": 1})
+    with (
+        served_apart(tmp_path / "server", "--workers=0", **shared) as cloud,
+        FakeSystem() as barred,
+    ):
+        cloud.sign_in(project)
+        never = submit(project, "--system-version", "never")
+        flow_run = until(lambda: prefect.flow_run_named(never))
+        project.cli("job", never, "--cancel")
+        assert prefect.ended(flow_run)["state_type"] == "CANCELLED"
+
+        home = tmp_path / "elsewhere"
+        command = (
+            "oloproof-workspace",
+            "worker",
+            f"--data={home}",
+            f"--allow-host=127.0.0.1:{system.port}",
+        )
+        project.cli("credentials", "set", "BOT", "--host=bot.test", BOT=BOT_KEY)
+        assert "Copy it from" in Command(command, tmp_path, shared).finish().err
+        (home / "worker.key").write_bytes((cloud.inside.data / "worker.key").read_bytes())
+
+        def stuck_after_five(version, *options):
+            system.take_calls()
+            system.hang_after(5)
+            job_id = submit(project, "--system-version", version, *options)
+            until(lambda: len(system.calls) == 6)
+            return job_id
+
+        def summary(result):
+            return result["exit_code"], result["stop"]["reason"], result["metrics"][0]["n_observed"]
+
+        with Service(home, *command, PREFECT_HOME=str(home), **shared) as worker:
+            cancelled = project.cli("job", stuck_after_five("a"), "--cancel", "--json").json
+            assert (summary(cancelled), len(system.calls)) == ((5, "cancelled", 5), 6)
+            late = stuck_after_five("b", "--max-runtime", "4")
+            assert summary(ended(project, late)) == (5, "deadline", 5)
+
+            project.configure(budget={"model_calls": 3})
+            system.take_calls()
+            spent = submit(project, "--system-version", "c")
+            project.configure(budget=None)
+            project.http(url=barred.url)
+            private = submit(project)
+            assert summary(ended(project, spent)) == (5, "budget", 3)
+            assert "address_refused" in ended(project, private)["stop"]["message"]
+            assert barred.calls == []
+
+            project.http(url=system.url)
+            doomed = stuck_after_five("d")
+            time.sleep(0.2)
+            worker.kill()
+        assert summary(ended(project, doomed)) == (5, "process_died", 5)

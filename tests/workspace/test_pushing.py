@@ -1,0 +1,235 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from oloproof_core.jsondata import encode
+from oloproof_core.push.parts import name_of
+from oloproof_core.store import runs
+from oloproof_core.store.tables import CACHED_ANSWERS, JUDGMENTS
+from tests.support.project import cases
+from tests.support.system import FakeSystem, answer
+from tests.support.workspace import DATABASE
+
+JSON = {"content-type": "application/json"}
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def either_database(request, monkeypatch):
+    if request.param == "PostgreSQL":
+        monkeypatch.setenv(DATABASE, request.getfixturevalue("postgres")())
+
+
+def pushed(project, *command):
+    done = project.cli(*command or ["push"], "--json")
+    assert "push" in done.json or done.code == 0, done.err
+    return done.json.get("push") or done.json
+
+
+def bodies(project):
+    manifest, *parts, last = project.cli("push", "--dry-run").out.encode().splitlines()
+    return json.loads(manifest), parts, last
+
+
+def send(api, manifest, parts, last, **headers):
+    """Returns the commit's response, or the first that is a refusal."""
+    run = f"/api/pushes/{manifest['run']['id']}"
+    response = api.post("/api/pushes", content=encode(manifest), headers=JSON | headers)
+    for part in parts:
+        if response.is_success:
+            response = api.put(f"{run}/parts/{name_of(part)}", content=part)
+    return (
+        api.post(f"{run}/commit", content=last, headers=JSON) if response.is_success else response
+    )
+
+
+def altered(manifest, parts, old, new):
+    changed, text = [part.replace(old, new) for part in parts], json.dumps(manifest)
+    assert changed != parts
+    for before, after in zip(parts, changed, strict=True):
+        text = text.replace(name_of(before), name_of(after))
+    return json.loads(text), changed
+
+
+def test_the_workspace_comes_to_the_same_figures_and_caches_nothing(
+    either_database, project, workspace, system
+):
+    system.fail_on({1, 2}, answer("no"))
+    project.cases([c | {"group_id": f"g{n // 2}"} for n, c in enumerate(cases(80))])
+    p95 = {"id": "p95", "type": "quantile", "source": "latency_ms", "quantile": 0.5}
+    project.configure(replicates=2, metrics=[p95], egress=["raw_outputs"])
+    assert project.cli("pin-policy").code == 0
+    local = project.cli("run", "--push", "--json").json
+    hosted = workspace.result(local["run_id"])
+    assert local["push"]["url"] == f"{workspace.url}/runs/{local['run_id']}"
+    assert [hosted[part] for part in ("decisions", "metrics", "cache", "exit_code")] == [
+        local[part] for part in ("decisions", "metrics", "cache", "exit_code")
+    ]
+    store = workspace.inside.store
+    assert not store.rows(CACHED_ANSWERS.select())
+    assert not store.rows(JUDGMENTS.select().where(JUDGMENTS.c.cache_key.is_not(None)))
+
+
+def test_only_the_pinned_policy_decides(project, workspace):
+    project.rules({"min": 0.1}, block_on=[])
+    project.evaluate()
+    assert pushed(project)["reasons"] == ["workspace_cannot_decide"]
+    assert project.cli("push", "--gate").code == 3
+
+    scoped = {"min": 0.1, "scope": "slice/metadata.topic=a"}
+    project.rules({"min": 0.99}, {"min": 0.1}, {"metric": "absent", "min": 0.1}, scoped)
+    project.cli("pin-policy")
+    hosted = workspace.result(pushed(project)["run_id"])
+    assert [each["reasons"][0] for each in hosted["decisions"]] == [
+        *("interval_overlaps_threshold", "lower_bound_meets_minimum"),
+        *["workspace_cannot_decide"] * 2,
+    ]
+    assert "no pinned policy" in workspace.browser().get(f"/runs/{hosted['run_id']}").text
+
+
+def test_an_early_stop_and_a_slice_with_its_metadata_are_decided(project, workspace):
+    project.cases(cases(400, metadata={"topic": "a"}))
+    project.configure(egress=["raw_inputs"])
+    project.rules({"min": 0.8, "scope": "slice/metadata.topic=a"}, early_stopping=True)
+    project.cli("pin-policy")
+    local = project.cli("run", "--push", "--json").json
+    hosted = workspace.result(local["run_id"])
+    assert (hosted["status"], hosted["decisions"]) == ("DECIDED_EARLY", local["decisions"])
+
+
+def test_doctored_metrics_and_decisions_change_nothing(project, workspace, system):
+    project.cli("pin-policy")
+    project.evaluate()
+    passing = bodies(project)[0]["run"]["result"]
+    system.respond = lambda call: answer("no")
+    project.evaluate(cache="refresh")
+    manifest, parts, last = bodies(project)
+    manifest["run"]["result"] = passing
+    manifest["run"]["policy"]["rules"][0]["min"] = 0
+    assert send(workspace.api("member"), manifest, parts, last).json()["exit_code"] == 1
+
+
+@pytest.mark.parametrize(
+    ("doctor", "outcome"),
+    [
+        (lambda m: m["evidence_parts"].pop(0), 5),
+        (
+            lambda m: m["run"].update(
+                early_stopping={"seed": 0, "first_look": 25, "stopped_after": 29}
+            ),
+            3,
+        ),
+        (lambda m: m["run"]["criteria"][0].update(statistic="quantile"), 3),
+        (lambda m: m["run"]["result"].update(n_cases=31), "do not make up the suite"),
+    ],
+)
+def test_evidence_that_does_not_add_up_is_no_pass(project, workspace, doctor, outcome):
+    project.cli("pin-policy")
+    run_id = project.evaluate().run_id
+    manifest, parts, last = bodies(project)
+    doctor(manifest)
+    named = [part for part in parts if name_of(part) in json.dumps(manifest)]
+    answered = send(workspace.api(), manifest, named, last).json()
+    if isinstance(outcome, str):
+        assert outcome in answered["detail"]
+    else:
+        assert answered["exit_code"] == outcome
+        assert workspace.browser().get(f"/runs/{run_id}").status_code == 200
+
+
+def test_only_a_run_that_a_registered_runner_made_and_left_alone_is_verified(
+    project, workspace, system
+):
+    project.cli("pin-policy", "--require-runner")
+    project.evaluate()
+    assert project.cli("runner", "register", "ci").code == 0
+    assert pushed(project)["reasons"] == ["execution_not_verified"]
+
+    signed = pushed(project, "run", "--push")
+    assert (signed["signed_by"], signed["exit_code"]) == ("ci", 0)
+
+    system.respond = lambda call: answer("no")
+    project.cli("run", "--cache", "refresh")
+    with closing(sqlite3.connect(project.folder / ".oloproof/store.sqlite")) as store, store:
+        store.execute("UPDATE judgments SET value = 1")
+    assert pushed(project)["reasons"] == ["execution_not_verified"]
+
+    browser = workspace.browser()
+    key = browser.get("/members").text.partition("/runners/")[2][:64]
+    browser.submit(f"/runners/{key}/revoke")
+    assert workspace.result(signed["url"][-16:])["exit_code"] == 3
+
+
+def test_a_signed_record_that_is_altered_on_the_way_is_refused(project, workspace, system):
+    project.cli("pin-policy", "--require-runner")
+    project.cli("runner", "register")
+    system.respond = lambda call: answer("no")
+    project.cli("run")
+    with FakeSystem() as eavesdropper:
+        project.cli("push", OLOPROOF_WORKSPACE_URL=eavesdropper.url)
+    signature = {k: v for k, v in eavesdropper.calls[0].headers.items() if k.startswith("runner")}
+    manifest, parts, last = bodies(project)
+    forged, better = altered(manifest, parts, b'"value":0.0', b'"value":1.0')
+    api = workspace.api("member")
+    assert "signature does not match" in send(api, forged, better, last, **signature).text
+    assert "names no such part" in send(api, manifest, better, last, **signature).text
+    assert (
+        "outside its criterion" in send(api, *altered(manifest, parts, b":0.0,", b":9,"), last).text
+    )
+    assert pushed(project)["exit_code"] == 1
+
+
+def test_a_push_that_is_cut_off_shows_no_run_and_repeating_it_makes_one(
+    either_database, project, workspace
+):
+    run_id, api = project.evaluate().run_id, workspace.api()
+    manifest, parts, last = bodies(project)
+    assert send(api, manifest, parts[:2], last).status_code == 409
+    assert api.get(f"/api/runs/{run_id}").status_code == 404
+    assert runs.ids(workspace.inside.store, "demo") == []
+    assert api.post("/api/pushes", json=manifest).json()["missing_parts"] == [name_of(parts[2])]
+    assert pushed(project) == pushed(project)
+    assert runs.ids(workspace.inside.store, "demo") == [run_id]
+    assert workspace.result(run_id)["metrics"][0]["n_observed"] == 30
+
+    project.configure(egress=["raw_inputs"])
+    assert "a run is never changed" in project.cli("push").err
+    assert workspace.browser().submit(f"/runs/{run_id}/remove").is_redirect
+    assert project.cli("push").code == 0
+
+
+def test_the_workspace_chooses_the_baseline_and_pairs_only_unchanged_cases(
+    project, workspace, system
+):
+    project.cases(cases(100))
+    project.rules({"kind": "non_inferiority", "margin": 0.1})
+    project.cli("pin-policy")
+    first = project.cli("run", "--push", "--json").json["run_id"]
+    project.cases([*cases(99), {"id": "c99", "input": {"n": 99}, "expected": {"label": "no"}}])
+    system.fail_on(range(40), answer("no"))
+    second = project.cli("run", "--push", "--cache", "refresh", "--json").json
+    comparison = workspace.result(second["run_id"])["comparison"]
+    assert (second["exit_code"], second["push"]["exit_code"]) == (3, 1)
+    assert (comparison["baseline_run_id"], comparison["n_changed"]) == (first, 1)
+
+
+def test_a_failed_push_is_reported_and_leaves_the_gate_alone(either_way, workspace):
+    run = either_way.cli("run", "--push", OLOPROOF_TOKEN="olo_revoked")
+    assert run.code == 0 and "ALLOW" in run.out and "The push failed" in run.out
+    assert "olo_revoked" not in run.out + run.err
+    assert "Pushed to" in either_way.cli("push").out
+
+
+def test_the_push_task_is_the_flows_last_stage(flow_project, workspace, prefect):
+    run = flow_project.cli("run", "--push", "--json").json
+    flow_run = prefect.latest_of(flow_project)
+    assert workspace.result(run["run_id"])["n_cases"] == 30
+    assert "Pushed to" in prefect.report(flow_run)
+    assert prefect.task_runs(flow_run, last="push")["push"]["empirical_policy"]["retries"] > 0
+
+
+def test_a_token_never_goes_over_plain_http_beyond_loopback(project, workspace):
+    project.evaluate()
+    refused = project.cli("push", OLOPROOF_WORKSPACE_URL="http://workspace.invalid")
+    assert refused.code == 2 and "Use https" in refused.err

@@ -1,0 +1,174 @@
+"""What is settled before a job reaches a worker."""
+
+import json
+
+import pytest
+
+from oloproof_core.errors import ConfigError
+from oloproof_core.push.parts import name_of
+from oloproof_core.store import suites as stored_suites
+from oloproof_flows.cloud.order import Order
+from oloproof_workspace import credentials
+from oloproof_workspace.jobs import suites
+from oloproof_workspace.jobs.access import JobAccess
+from oloproof_workspace.tables import Credential, Job, Upload
+from tests.support.project import cases
+
+KEY = "sk-stored-0123456789"
+JUDGE = {"type": "rubric_judge", "criterion": "right", "provider": "openai", "model": "m"}
+RUBRIC = JUDGE | {"rubric_text": "Right?"}
+
+
+def order_of(project, workspace):
+    job_id = project.cli("run", "--cloud", "--json").json["job_id"]
+    return workspace.inside.get(Job, id=job_id).order
+
+
+def http(**settings):
+    return {"system": {"version": "v1", "http": {"url": "https://bot.test/", **settings}}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"system": {"callable": "os:getcwd"}}, "runs no code of yours"),
+        ({"system": {"recorded": "cases.jsonl"}}, "only `http` systems"),
+        (
+            {"system": {"rag": {"object": "os:environ", "index_version": "1"}}},
+            "only `http` systems",
+        ),
+        (
+            {"evaluators": [{"type": "python", "criterion": "right", "callable": "os:abort"}]},
+            "no code",
+        ),
+        ({"limits": {"regex_s": 600}}, "cannot raise this"),
+        (http(headers={"HOST": "other.test"}), "cannot set Host"),
+        (http(headers={"Authorization": "Bearer abc"}), "holds a secret"),
+        (http(headers={"X": "${HOME}"}), "no credential 'HOME'"),
+        (http(headers={"X": "${OPENAI_API_KEY}"}), "may be sent only to api.openai.com"),
+        (http(url="http://api.openai.com/?a=${OPENAI_API_KEY}"), "only over https"),
+        ({"evaluators": [RUBRIC | {"api_key_env": "PATH"}]}, "no credential 'PATH'"),
+        ({"evaluators": [RUBRIC | {"base_url": "https://bot.test"}]}, "may be sent only to"),
+        (
+            {
+                "evaluators": [
+                    {
+                        "type": "json_schema",
+                        "criterion": "right",
+                        "schema": {"$ref": "file:///etc/hostname"},
+                    }
+                ]
+            },
+            "nothing else is fetched",
+        ),
+    ],
+)
+def test_the_command_and_the_server_both_refuse(project, workspace, settings, message):
+    credentials.store(workspace.inside, "OPENAI_API_KEY", KEY, [])
+    order = order_of(project, workspace)
+    order = order | {"request_id": "another", "config": order["config"] | settings}
+    assert message in workspace.api("member").post("/api/jobs", json=order).json()["detail"]
+    project.configure(**settings)
+    refused = project.cli("run", "--cloud")
+    assert refused.code == 2 and message in refused.err
+    assert len(workspace.inside.all(Job)) == 1
+
+
+def test_files_and_the_version_are_read_by_the_command_and_never_by_the_server(project, workspace):
+    credentials.store(workspace.inside, "OPENAI_API_KEY", KEY, [])
+    shape = {
+        "type": "json_schema",
+        "criterion": "shape",
+        "schema": str(project.write("s.json", "{}")),
+    }
+    judge = JUDGE | {"rubric_file": str(project.write("rubric.txt", "Be fair."))}
+    version = {"system": project.settings["system"] | {"version": "${BUILD}"}}
+    project.configure(evaluators=[judge, shape], **version)
+    project.environment["BUILD"] = "1.10"
+    order = order_of(project, workspace)
+    sent_judge, sent_shape = order["config"]["evaluators"]
+    assert (sent_judge["rubric_text"], sent_shape["schema"]) == ("Be fair.", {})
+    assert order["system_version"] == "1.10"
+    for settings in ({"evaluators": [judge]}, {"evaluators": [shape]}, version):
+        asked = order | {"request_id": "another", "config": order["config"] | settings}
+        refusal = workspace.api().post("/api/jobs", json=asked).json()["detail"]
+        assert "reads no file" in refusal or "cannot be read from the environment" in refusal
+
+
+def test_attack_cases_need_a_sandbox(project, workspace):
+    project.cases(cases(30, metadata={"generated": True, "threat": "prompt_injection"}))
+    assert "local runs only" in project.cli("run", "--cloud", "--allow-adversarial").err
+    assert "generated attacks" in project.cli("run", "--cloud").err
+    project.configure(adversarial={"sandboxed": True})
+    order = order_of(project, workspace)
+    del order["config"]["adversarial"]
+    order["request_id"] = "another"
+    assert "generated attacks" in workspace.api().post("/api/jobs", json=order).text
+
+
+def test_pushed_and_managed_runs_do_not_share_a_project(project, workspace):
+    project.cli("run", "--push")
+    assert "Run locally and push, or use another project name" in project.cli("run", "--cloud").err
+    project.configure(project="managed")
+    assert project.cli("run", "--cloud").code == 0
+    assert "holds managed runs" in project.cli("run", "--push").out
+
+
+def test_the_same_request_twice_is_one_job_and_a_queued_one_cancels_at_once(project, workspace):
+    first, second = (project.cli("run", "--cloud", "--json").json["job_id"] for _ in range(2))
+    waiting = project.cli("job", first, "--json")
+    assert (second, waiting.code, waiting.json["job_state"]) == (first, 2, "QUEUED")
+    cancelled = project.cli("job", first, "--cancel")
+    assert cancelled.code == 5 and "cancelled before it began" in cancelled.err
+    order = workspace.inside.get(Job, id=first).order
+    assert workspace.api().post("/api/jobs", json=order).json()["job_id"] == first
+    assert project.cli("run", "--cloud", "--json").json["job_id"] != first
+    assert "86,400 seconds at most" in project.cli("run", "--cloud", "--max-runtime", "86401").err
+
+
+def test_a_pinned_policy_replaces_the_members_own(project, workspace):
+    project.cli("pin-policy")
+    project.rules({"min": 0})
+    assert order_of(project, workspace)["policy"]["rules"][0]["min"] == 0.8
+
+
+def test_a_suite_is_kept_only_if_its_digests_hold_and_is_not_uploaded_again(project, workspace):
+    inside = workspace.inside
+    project.cases(
+        [
+            {k: v for k, v in c.items() if k != "id"} | {"time_order": {"b": 1, "a": n}}
+            for n, c in enumerate(cases(30))
+        ]
+    )
+    order = Order.model_validate(order_of(project, workspace))
+    [upload] = inside.all(Upload)
+    short = json.dumps({"cases": json.loads(upload.body)["cases"][1:]}).encode()
+    for body, message in [
+        (upload.body.replace(b"yes", b"no", 1), "its digest"),
+        (short, "suite's"),
+    ]:
+        suites.take_part(inside, name_of(body), body)
+        with pytest.raises(ConfigError, match=message):
+            suites.keep(inside, order.model_copy(update={"parts": [name_of(body)]}))
+        assert not stored_suites.is_held(inside.store, order.suite)
+    suites.keep(inside, order)
+    assert project.cli("run", "--cloud", "--system-version", "v2").code == 0
+    assert not inside.find(Upload, digest=upload.digest)
+
+
+def test_a_credential_is_listed_by_name_and_bound_by_its_seal(project, workspace):
+    assert "--host" in project.cli("credentials", "set", "BOT", BOT=KEY).err
+    assert project.cli("credentials", "set", "BOT", "--host", "bot.test", BOT=KEY).code == 0
+    assert project.cli("credentials", "list").out == "BOT  (bot.test)\n"
+    echoed = workspace.api().put("/api/credentials/BOT", json={"value": KEY, "hosts": KEY})
+    assert echoed.status_code == 422 and KEY not in echoed.text
+    assert KEY.encode() not in workspace.stored_bytes()
+
+    key = credentials.worker_key(workspace.inside)
+    access = JobAccess(workspace.inside, key, [])
+    with pytest.raises(ConfigError, match=r"only to bot\.test") as refused:
+        access.endpoint("POST", access.expand("https://${BOT}.bot.test/"), {}, 1, None)
+    assert KEY not in str(refused.value)
+    workspace.inside.change(Credential, {"name": "BOT"}, hosts=["other.test"])
+    with pytest.raises(ConfigError, match="cannot be opened"):
+        JobAccess(workspace.inside, key, []).value("BOT")
