@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import savings, speed, spread
+from benchmarks import savings, sharing, speed, spread, wide
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -20,6 +20,8 @@ PARTS = {
     "early": savings.early_stopping,
     "paired": savings.paired_widths,
     "analysis": savings.analysis_time,
+    "sharing": sharing.report_and_push,
+    "wide": wide.every_command,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

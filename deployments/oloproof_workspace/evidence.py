@@ -90,5 +90,5 @@ def _spans(names: list[str] | None) -> dict[str, str]:
 
 def _insert(store: Store, table: Table, records: Iterable[Mapping[str, Any]], **given: Any) -> None:
     blank = dict.fromkeys(table.c.keys()) | given
-    if rows := [{name: each.get(name, other) for name, other in blank.items()} for each in records]:
-        store.write(store.insert(table).on_conflict_do_nothing(), rows)
+    rows = [{name: each.get(name, other) for name, other in blank.items()} for each in records]
+    store.add_rows(table, rows)

@@ -36,6 +36,13 @@ def price_of(pricing: Sequence[Price], *names: str | None) -> Price | None:
     return None
 
 
+def price_of_call(
+    pricing: Sequence[Price], system: str, served: str | None, judge_model: str | None = None
+) -> Price | None:
+    """A system that does not say which model answered is priced under its own name."""
+    return price_of(pricing, judge_model) if judge_model else price_of(pricing, served, system)
+
+
 def cost_usd(
     price: Price | None, tokens_in: float | None, tokens_out: float | None
 ) -> float | None:

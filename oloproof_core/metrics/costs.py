@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oloproof_core.config.spending import Price, cost_usd, price_of
+from oloproof_core.config.spending import Price, cost_usd, price_of_call
 from oloproof_core.results import Cost
 from oloproof_core.runs.stored import Run
 from oloproof_core.store import spending
@@ -35,9 +35,7 @@ def rate(
     if not (calls := sum(row[1] for row in rows)):
         return None
     costs = [
-        cost_usd(
-            price_of(pricing, *([model] if model else [served, run.row.system])), sent, received
-        )
+        cost_usd(price_of_call(pricing, run.row.system, served, model), sent, received)
         for served, _, sent, received, _ in rows
     ]
     usd = None if None in costs else sum(filter(None, costs)) / calls

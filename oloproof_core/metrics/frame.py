@@ -8,7 +8,7 @@ import numpy as np
 
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.slices import values_at
-from oloproof_core.config.spending import cost_usd, price_of
+from oloproof_core.config.spending import cost_usd, price_of_call
 from oloproof_core.jsondata import Json
 from oloproof_core.metrics.readings import Design
 from oloproof_core.metrics.values import Cells, Values, all_pass, code_of
@@ -113,5 +113,5 @@ class Frame:
     def _cost(
         self, tokens_in: int | None, tokens_out: int | None, model: str | None
     ) -> float | None:
-        price = price_of(self.run.pricing, model, self.run.row.system)
+        price = price_of_call(self.run.pricing, self.run.row.system, model)
         return cost_usd(price, tokens_in, tokens_out)

@@ -13,7 +13,7 @@ from oloproof_core.config.spending import Price
 from oloproof_core.jsondata import parse
 from oloproof_core.results import CacheReport, Decision, Metric, Spending, Stop
 from oloproof_core.runs.schedule import EarlyStopping
-from oloproof_core.vocabulary import Category, ExecutionStatus, ReleaseAction
+from oloproof_core.vocabulary import Category, ReleaseAction
 
 MAX_PART_BYTES = 64_000_000
 MAX_CALLS = 5_000_000
@@ -63,7 +63,7 @@ class _CallRecord(_Record):
 
 
 class ExecutionRecord(_CallRecord):
-    status: ExecutionStatus
+    status: Literal["OK", "ERROR", "TIMEOUT"]
     answered_at: Time
     attempts: Whole
     latency_ms: NotRequired[Time]

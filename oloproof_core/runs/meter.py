@@ -2,12 +2,12 @@
 
 import asyncio
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from oloproof_core.calls.retrying import Abandoned
-from oloproof_core.config.spending import cost_usd, price_of
+from oloproof_core.config.spending import cost_usd, price_of_call
 from oloproof_core.errors import ConfigError
 from oloproof_core.project import ProjectSettings
 from oloproof_core.records import Answer, Verdict
@@ -27,16 +27,17 @@ class Meter:
     ) -> None:
         self._settings, self._store, self._run_id, self._stop = settings, store, run_id, stop
         self._budget = settings.budget
-        self._unsaved: Counter[str] = Counter()
+        self._unsaved: dict[str, float] = defaultdict(int)
         self._saving = threading.Lock()
         self._in_flight = 0
 
     async def pay(self, call: Callable[[], Awaitable[Reply]], judge_model: str | None) -> Reply:
         """Make one attempt, for the system or for a judge with that model."""
-        one_call = {"judge_calls" if judge_model else "system_calls": 1}
+        counter = "judge_calls" if judge_model else "system_calls"
         if not self._budget:
-            self._note(one_call)
-        elif not spending.add(self._store, self._run_id, one_call, within=self._budget):
+            with self._saving:
+                self._unsaved[counter] += 1
+        elif not spending.add(self._store, self._run_id, {counter: 1}, within=self._budget):
             await self._give_up()
         self._in_flight += 1
         try:
@@ -48,19 +49,19 @@ class Meter:
 
     def save(self) -> None:
         with self._saving:
-            amounts, self._unsaved = self._unsaved, Counter()
+            amounts, self._unsaved = self._unsaved, defaultdict(int)
         if amounts:
             spending.add(self._store, self._run_id, amounts)
 
     def _charge(self, reply: Answer | Verdict, judge_model: str | None) -> None:
         tokens_in, tokens_out, served = reply.usage
-        # A system that does not say which model answered is priced under its own name.
-        names = [judge_model] if judge_model else [served, self._settings.system.name]
-        pricing = self._settings.pricing
-        usd = cost_usd(price_of(pricing, *names), tokens_in, tokens_out) if pricing else None
-        used = {"input_tokens": tokens_in, "output_tokens": tokens_out, "usd": usd}
-        self._note({name: amount for name, amount in used.items() if amount})
-        self._note({"unpriced_calls": usd is None})
+        pricing, system = self._settings.pricing, self._settings.system.name
+        price = price_of_call(pricing, system, served, judge_model) if pricing else None
+        usd = cost_usd(price, tokens_in, tokens_out)
+        with self._saving:
+            self._unsaved["input_tokens"] += tokens_in or 0
+            self._unsaved["output_tokens"] += tokens_out or 0
+            self._unsaved["unpriced_calls" if usd is None else "usd"] += 1 if usd is None else usd
         if self._budget:
             self.save()
             if usd is None and self._budget.usd:
@@ -69,10 +70,6 @@ class Meter:
                     "no token counts, or a model that is not under `pricing`.",
                     served and f"It reported {served!r}.",
                 )
-
-    def _note(self, amounts: dict[str, Any]) -> None:
-        with self._saving:
-            self._unsaved.update({name: +amount for name, amount in amounts.items()})
 
     async def _give_up(self) -> None:
         while self._in_flight:  # they are paid for

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Insert,
     Row,
     Select,
     Table,
@@ -20,6 +22,7 @@ from sqlalchemy import (
     tuple_,
 )
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from oloproof_core.errors import StoreError
 from oloproof_core.store.backends import postgresql, sqlite
@@ -53,6 +56,17 @@ def in_chunks(positions: Sequence[int]) -> Iterator[Sequence[int]]:
     return (positions[start : start + 5000] for start in range(0, len(positions), 5000))
 
 
+class Bulk:
+    """Whole rows of plain values, straight to the driver, which saves converting each value."""
+
+    def __init__(self, statement: SQLCompiler) -> None:
+        self._text, order = statement.string, statement.positiontup
+        self._arranged = itemgetter(*order) if order else None
+
+    def run(self, connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+        connection.exec_driver_sql(self._text, list(map(self._arranged or dict, rows)))
+
+
 class Store:
     """SQLite in `home`, or the PostgreSQL database at `url`."""
 
@@ -61,6 +75,7 @@ class Store:
         self.name, self._engine, self.locks, self.insert = backend
         # SQLite's own wait for another writer is a sleep that doubles; this one ends at once.
         self._writing = threading.Lock()
+        self._bulks: dict[tuple[Table, bool], Bulk] = {}
         self.require(EVIDENCE)
 
     def require(self, schema: Schema) -> None:
@@ -116,10 +131,22 @@ class Store:
                 connection.exec_driver_sql("VACUUM")
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def upsert(self, table: Table) -> Executable:
+    def upsert(self, table: Table) -> Insert:
         insert = self.insert(table)
         rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+
+    def bulk(self, table: Table, replace: bool = False) -> Bulk:
+        """An insert that skips a row that is there already, or replaces it."""
+        if (table, replace) not in self._bulks:
+            insert = self.upsert(table) if replace else self.insert(table).on_conflict_do_nothing()
+            self._bulks[table, replace] = Bulk(insert.compile(self._engine))
+        return self._bulks[table, replace]
+
+    def add_rows(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            with self.writing() as connection:
+                self.bulk(table).run(connection, rows)
 
     def pages(
         self, statement: AnySelect, key: Sequence[ColumnElement[Any]]
@@ -134,7 +161,7 @@ class Store:
             with self.reading() as connection, closing(connection.execute(rest)) as result:
                 for row in result:
                     page.append(row)
-                    size += sum(len(cell) for cell in row if isinstance(cell, str))
+                    size += sum([len(cell) for cell in row if type(cell) is str])
                     if size > PAGE_BYTES:
                         break
             if page:

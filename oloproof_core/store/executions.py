@@ -40,9 +40,9 @@ def add(store: Store, run: RunRow, executions: Sequence[Execution], cache: bool)
         if answer and cache
     ]
     with store.writing() as connection:
-        connection.execute(store.insert(EXECUTIONS).on_conflict_do_nothing(), rows)
+        store.bulk(EXECUTIONS).run(connection, rows)
         if pointers:
-            connection.execute(store.upsert(CACHED_ANSWERS), pointers)
+            store.bulk(CACHED_ANSWERS, replace=True).run(connection, pointers)
 
 
 def _row(run_id: str, system_version: str, now: float, execution: Execution) -> dict[str, Any]:

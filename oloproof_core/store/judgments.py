@@ -32,8 +32,7 @@ def add(store: Store, run: RunRow, judgments: Sequence[Judgment]) -> None:
         }
         for criterion, position, replicate, verdict, key, reusable in judgments
     ]
-    if rows:
-        store.write(store.insert(JUDGMENTS).on_conflict_do_nothing(), rows)
+    store.add_rows(JUDGMENTS, rows)
 
 
 def cached(store: Store, keys: Collection[str]) -> dict[str, Verdict]:

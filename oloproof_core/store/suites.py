@@ -19,7 +19,7 @@ def save(store: Store, suite: Suite) -> None:
     if is_held(store, suite.digest):
         return
     for rows in _batches(suite):
-        store.write(store.insert(CASES).on_conflict_do_nothing(), rows)
+        store.add_rows(CASES, rows)
     finish(store, SuiteRow(**{name: getattr(suite, name) for name in SuiteRow.model_fields}))
 
 

@@ -1,7 +1,6 @@
 """Jobs on real processes: the server, Prefect and a worker."""
 
 import signal
-import time
 
 import psutil
 import pytest
@@ -120,7 +119,7 @@ def test_every_way_to_stop_keeps_the_finished_cases_on_another_machines_worker(
             return job_id
 
         def summary(result):
-            return result["exit_code"], result["stop"]["reason"], result["metrics"][0]["n_observed"]
+            return result["exit_code"], result["stop"]["reason"], result["cache"]["executed"]
 
         with Service(home, *command, PREFECT_HOME=str(home), **shared) as worker:
             cancelled = project.cli("job", stuck_after_five("a"), "--cancel", "--json").json
@@ -140,6 +139,6 @@ def test_every_way_to_stop_keeps_the_finished_cases_on_another_machines_worker(
 
             project.http(url=system.url)
             doomed = stuck_after_five("d")
-            time.sleep(0.2)
+            until(lambda: "5 of 30 finished" in project.cli("job", doomed).err)
             worker.kill()
         assert summary(ended(project, doomed)) == (5, "process_died", 5)

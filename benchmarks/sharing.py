@@ -1,0 +1,71 @@
+"""Reports, pushes and the workspace's pages."""
+
+import json
+import statistics
+import time
+
+from benchmarks.bench import OURS, table
+from tests.support.browser import browser_page
+from tests.support.workspace import served_apart
+
+
+def seconds(action, repeats=1):
+    def once():
+        started = time.perf_counter()
+        action()
+        return time.perf_counter() - started
+
+    return statistics.median(once() for _ in range(repeats))
+
+
+def peak_megabytes(process):
+    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
+def report_and_push(bench):
+    large, small = bench.project(100_000), bench.project(100)
+    run = bench.once(large, OURS, "run", "--json")
+    runs = json.loads(run.output), json.loads(bench.once(small, OURS, "run", "--json").output)
+    timings = {
+        "`run`": run,
+        "`report`": bench.once(large, OURS, "report", "--html", "bare.html"),
+        "`report --include-content`": bench.once(large, OURS, "report", "--include-content"),
+        "`export` as CSV": bench.once(large, OURS, "export"),
+    }
+    with served_apart(bench.folder / "workspace", "--no-jobs") as workspace:
+        signed_in = {"OLOPROOF_WORKSPACE_URL": workspace.url, "OLOPROOF_TOKEN": workspace.token()}
+        bench.once(small, OURS, "pin-policy", **signed_in)
+        bench.once(small, OURS, "push", **signed_in)
+        before = peak_megabytes(workspace.service.process)
+        timings["`push`"] = bench.once(large, OURS, "push", **signed_in)
+        table(
+            ("100,000 cases", "Seconds", "Share of the run", "Peak MB"),
+            *(
+                (work, f"{t.seconds:.1f}", f"{t.seconds / run.seconds:.2f}", f"{t.megabytes:.0f}")
+                for work, t in timings.items()
+            ),
+        )
+        after = peak_megabytes(workspace.service.process)
+        print(f"The workspace peaked at {after:.0f} MB, from {before:.0f} MB.\n")
+        _in_a_browser(workspace, large, [each["run_id"] for each in runs])
+
+
+def _in_a_browser(workspace, folder, run_ids):
+    with browser_page() as page:
+        workspace.join(page)
+        large, small = (
+            seconds(lambda: page.goto(f"{workspace.url}/runs/{run_id}"), 9)  # noqa: B023
+            for run_id in run_ids
+        )
+        rows = {
+            "A run's page in the workspace, 100 cases": small,
+            "The same, 100,000 cases": large,
+            "Opening the report of 100,000 cases with content": seconds(
+                lambda: page.goto((folder / "report.html").as_uri())
+            ),
+            "Its first search": seconds(lambda: page.fill("#case-search", "c999")),
+            "Each later one": seconds(lambda: page.fill("#case-search", "c12")),
+            "Its filter": seconds(lambda: page.select_option("#case-filter", index=1)),
+        }
+    table(("In Chromium", "Seconds"), *((work, f"{took:.2f}") for work, took in rows.items()))
