@@ -1,5 +1,6 @@
-# A Prefect server, a worker for one project, and PostgreSQL for both.
+# A Prefect server, a worker for one project, a team workspace, and PostgreSQL for all three.
 #   PROJECT=/path/to/project DATABASE_PASSWORD=… PREFECT_LOGIN=name:password docker compose up
+#   docker compose exec workspace oloproof-workspace invite --data /data --email YOURS --role owner
 # Keep the database password to letters and digits: it goes into URLs.
 name: oloproof
 
@@ -10,7 +11,7 @@ services:
       POSTGRES_USER: oloproof # also the name of the store's database
       POSTGRES_PASSWORD: ${DATABASE_PASSWORD:?choose a database password}
     configs:
-      - {source: prefect-database, target: /docker-entrypoint-initdb.d/prefect.sql}
+      - {source: databases, target: /docker-entrypoint-initdb.d/databases.sql}
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:
@@ -57,9 +58,27 @@ services:
     stop_grace_period: 40s
     restart: unless-stopped
 
+  workspace:
+    build: *image
+    # For a team, put it behind an HTTPS proxy and set WORKSPACE_URL to that address.
+    command: oloproof-workspace serve --data /data --host 0.0.0.0 --url ${WORKSPACE_URL:-http://127.0.0.1:8400}
+    environment:
+      OLOPROOF_WORKSPACE_DATABASE_URL: postgresql://oloproof:${DATABASE_PASSWORD}@postgres/workspace
+      PREFECT_API_URL: http://server:4200/api
+      PREFECT_API_AUTH_STRING: ${PREFECT_LOGIN}
+    ports:
+      - 127.0.0.1:8400:8400
+    volumes:
+      - workspace:/data
+    depends_on:
+      server: {condition: service_healthy}
+    stop_grace_period: 40s
+    restart: unless-stopped
+
 configs:
-  prefect-database:
-    content: CREATE DATABASE prefect;
+  databases:
+    content: CREATE DATABASE prefect; CREATE DATABASE workspace;
 
 volumes:
   postgres:
+  workspace:

@@ -57,6 +57,14 @@ def test_yaml_examples_are_valid(project, text):
         assert merged.validate(ProjectSettings).evaluators
 
 
+@pytest.mark.parametrize("text", examples("csv"))
+def test_csv_examples_are_suites(project, text):
+    project.write("cases.csv", text)
+    project.configure(dataset="cases.csv")
+    project.evaluator(type="regex", pattern="yes")
+    assert project.evaluate().n_cases == text.count("\n") - 1
+
+
 @pytest.mark.parametrize("text", examples("json"))
 def test_json_examples_parse(text):
     assert json.loads(text)

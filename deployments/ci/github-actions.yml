@@ -25,6 +25,8 @@ jobs:
       - run: pip install "$OLOPROOF_FLOWS_SOURCE"
       # Deploy the commit to the system under test before this step.
       # `exec` lets a cancelled job's signal reach the command, which cancels the flow run.
-      - run: exec oloproof trigger --system-version "$GITHUB_SHA" --timeout 3600
+      - run: >-
+          exec oloproof trigger --system-version "$GITHUB_SHA" --timeout 3600
+          --summary markdown >> "$GITHUB_STEP_SUMMARY"
         env:
           PREFECT_API_AUTH_STRING: ${{ secrets.PREFECT_API_AUTH_STRING }} # Cloud: PREFECT_API_KEY

@@ -12,4 +12,7 @@ release-gate:
     - pip install "$OLOPROOF_FLOWS_SOURCE"
   script:
     # Deploy the commit to the system under test before this job.
-    - oloproof trigger --system-version "$CI_COMMIT_SHA" --timeout 3600
+    - oloproof trigger --system-version "$CI_COMMIT_SHA" --timeout 3600 --junit junit.xml
+  artifacts:
+    when: always
+    reports: {junit: junit.xml}

@@ -1,0 +1,34 @@
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from oloproof_flows.server import local_server
+from tests.faults import Trial
+from tests.support.postgres import postgres_server
+from tests.support.prefect_api import PrefectApi
+
+first, last = map(int, sys.argv[1:])
+failed = []
+with (
+    tempfile.TemporaryDirectory() as scratch,
+    postgres_server() as new_database,
+    local_server(Path(scratch, "prefect")) as url,
+):
+    for seed in range(first, last + 1):
+        trial, started = Trial(seed), time.monotonic()
+        try:
+            trial.play(Path(scratch, str(seed)), new_database, PrefectApi(url, None))
+        except Exception:
+            failed.append(seed)
+            traceback.print_exc()
+        where = (
+            ["in process", "flow run"][trial.as_flow],
+            ["SQLite", "PostgreSQL"][trial.on_postgres],
+        )
+        print(
+            seed, *where, *trial.faults, f"{time.monotonic() - started:.0f} s", sep=", ", flush=True
+        )
+print(f"Failed: {failed}" if failed else f"All {last - first + 1} passed.")
+sys.exit(bool(failed))
