@@ -15,6 +15,8 @@ from urllib.request import urlopen
 
 import yaml
 
+from oloproof_core.threads import every
+
 OURS = str(Path(sys.executable).with_name("oloproof"))
 
 
@@ -68,13 +70,15 @@ class Bench:
                 stdout=output,
                 stderr=errors,
             )
-            _, status, usage = os.wait4(process.pid, 0)
+            peak = [0]
+            with every(0.05, lambda: peak.append(peak_megabytes(process))):
+                process.wait()
             seconds = time.perf_counter() - started
             output.seek(0)
             errors.seek(0)
-            if os.waitstatus_to_exitcode(status) not in codes:
+            if process.returncode not in codes:
                 sys.exit(f"{command} failed:\n{output.read()}{errors.read()}")
-            return Timing(seconds, usage.ru_maxrss / 1024, output.read())
+            return Timing(seconds, max(peak), output.read())
 
     def median(self, folder, *command, fresh=True, repeats=None, **environment):
         timings = []
@@ -91,6 +95,12 @@ class Bench:
     def take_stats(self):
         with urlopen(f"{self.url}stats") as response:
             return json.load(response)
+
+
+def peak_megabytes(process):
+    """Not from wait4, whose figure starts at the size of the parent."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0) / 1024
 
 
 def table(*rows):

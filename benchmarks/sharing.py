@@ -4,7 +4,7 @@ import json
 import statistics
 import time
 
-from benchmarks.bench import OURS, table
+from benchmarks.bench import OURS, peak_megabytes, table
 from tests.support.browser import browser_page
 from tests.support.workspace import served_apart
 
@@ -16,11 +16,6 @@ def seconds(action, repeats=1):
         return time.perf_counter() - started
 
     return statistics.median(once() for _ in range(repeats))
-
-
-def peak_megabytes(process):
-    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
 def report_and_push(bench):

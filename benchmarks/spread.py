@@ -1,5 +1,7 @@
 """Large flow runs, and more than one process."""
 
+import psycopg
+
 from benchmarks.bench import OURS, table
 from oloproof_flows.server import local_server
 from tests.support.cluster import dask_cluster
@@ -16,6 +18,10 @@ def large_flow_run(bench):
     project = bench.project(100_000)
     with local_server(bench.folder / "prefect") as url, postgres_server() as new_database:
         stores = {"SQLite": {}, "PostgreSQL": {"OLOPROOF_STORE_URL": new_database()}}
+        # A database that has been used and analysed before is planned for differently.
+        bench.once(bench.project(10_000), OURS, "run", **stores["PostgreSQL"])
+        with psycopg.connect(stores["PostgreSQL"]["OLOPROOF_STORE_URL"]) as database:
+            database.execute("ANALYZE")
         timings = {
             name: bench.once(project, OURS, "run", PREFECT_API_URL=url, **environment)
             for name, environment in stores.items()

@@ -47,6 +47,10 @@ class Evaluator(Settings, ABC):
     on_execution_error: Literal["missing", "fail"] = "missing"
     field: Text | None = None
 
+    def __setattr__(self, name: str, value: object) -> None:
+        # What `_load` keeps is read for every case, and pydantic's own lookup of it is slow.
+        self.__dict__[name] = value
+
     def prepare(self, given: Resources) -> MetricSpec:
         """Load whatever the options point to. Raises ConfigError."""
         options = self.model_dump(exclude=_NOT_IN_THE_VERSION)

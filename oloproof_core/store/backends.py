@@ -64,6 +64,13 @@ def postgresql(address: str) -> Backend:
         raise ConfigError("PostgreSQL needs oloproof-flows installed with its `postgres` extra.")
     options = {"connect_timeout": _CONNECT_TIMEOUT_S}
     engine = _engine(url.set(drivername="postgresql+psycopg"), options, pool_pre_ping=True)
+
+    @event.listens_for(engine, "connect")
+    def tune(connection: Any, _: object) -> None:
+        # Cursors are read to the end. Planned for their first rows, some joins turn quadratic.
+        connection.execute("SET cursor_tuple_fraction = 1")
+        connection.commit()
+
     name = f"postgresql://{url.host or ''}/{url.database or ''}"
     return Backend(name, engine, AdvisoryLocks(engine), insert)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import and_, func, literal, select
 
 from oloproof_core.records import Evidence
-from oloproof_core.store.database import AnySelect, Store, in_chunks
+from oloproof_core.store.database import AnySelect, Store, among, in_chunks
 from oloproof_core.store.executions import evidence_columns
 from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
 
@@ -54,7 +54,7 @@ def link(store: Store, run: RunRow, positions: Sequence[int]) -> None:
     copied = {c.name: c for c in _E if c.name not in (*own, "output", "artifacts")}
     columns = own | copied
     for some in in_chunks(positions):
-        answers = _cached(run, select(*columns.values())).where(_C.position.in_(some))
+        answers = _cached(run, select(*columns.values())).where(among(_C.position, some))
         insert = store.insert(EXECUTIONS).from_select(list(columns), answers)
         store.write(insert.on_conflict_do_nothing())
 

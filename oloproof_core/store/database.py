@@ -53,7 +53,14 @@ def make_private(folder: Path) -> Path:
 
 def in_chunks(positions: Sequence[int]) -> Iterator[Sequence[int]]:
     """Few enough at a time for one statement's parameters and a short transaction."""
-    return (positions[start : start + 5000] for start in range(0, len(positions), 5000))
+    return (positions[start : start + 500] for start in range(0, len(positions), 500))
+
+
+def among(column: ColumnElement[int], positions: Sequence[int]) -> ColumnElement[bool]:
+    """A range where it can be one, which is quicker to send and always uses the index."""
+    if positions and list(positions) == list(range(positions[0], positions[0] + len(positions))):
+        return column.between(positions[0], positions[-1])
+    return column.in_(positions)
 
 
 class Bulk:

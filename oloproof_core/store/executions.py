@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, FromClause, and_, func, select
 
 from oloproof_core.jsondata import digest
 from oloproof_core.records import Call, Evidence, Execution, Usage
-from oloproof_core.store.database import AnyRow, AnySelect, Store, in_chunks
+from oloproof_core.store.database import AnyRow, AnySelect, Store, among, in_chunks
 from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
 from oloproof_core.vocabulary import ExecutionStatus
 
@@ -75,7 +75,7 @@ def outstanding(store: Store, run: RunRow, positions: Sequence[int]) -> Iterator
     replicates = range(run.replicates)
     wanted = [p for p in positions if any((p, replicate) not in done for replicate in replicates)]
     cases = select(_C.position, _C.case_id, _C.key, _C.input)
-    cases = cases.where(_C.suite == run.suite, _C.position.in_(wanted))
+    cases = cases.where(_C.suite == run.suite, among(_C.position, wanted))
     return (
         Call(position, replicate, *case)
         for page in (store.pages(cases, [_C.position]) if wanted else ())
@@ -93,6 +93,7 @@ def an_answered_call(store: Store, run: RunRow) -> Call | None:
 
 def evidence(store: Store, run: RunRow, positions: Sequence[int]) -> Iterator[list[Evidence]]:
     statement = evidence_columns(EXECUTIONS, SOURCE).where(*_of(run, positions))
+    statement = statement.where(among(_C.position, positions))
     statement = statement.select_from(with_cases(run).join(SOURCE, is_source()))
     for page in store.pages(statement, [_E.position, _E.replicate]):
         yield [Evidence._make(row) for row in page]
@@ -144,4 +145,4 @@ def is_source() -> ColumnElement[bool]:
 
 
 def _of(run: RunRow, positions: Sequence[int] | None) -> list[ColumnElement[bool]]:
-    return [_E.run_id == run.id, *([] if positions is None else [_E.position.in_(positions)])]
+    return [_E.run_id == run.id, *([] if positions is None else [among(_E.position, positions)])]

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from oloproof_core.jsondata import digest
 from oloproof_core.records import Judgment, Usage, Verdict
-from oloproof_core.store.database import AnyRow, Store
+from oloproof_core.store.database import AnyRow, Store, among
 from oloproof_core.store.tables import JUDGMENTS, RunRow
 
 _J = JUDGMENTS.c
@@ -51,7 +51,7 @@ def of_cases(store: Store, run: RunRow, positions: Sequence[int]) -> Sequence[An
     verdicts = select(_J.criterion, _J.position, _J.replicate, _J.value, _J.reason, _J.detail)
     # Naming the criteria lets the primary key find the positions.
     criteria = _J.criterion.in_([criterion["id"] for criterion in run.criteria])
-    return store.rows(verdicts.where(_J.run_id == run.id, criteria, _J.position.in_(positions)))
+    return store.rows(verdicts.where(_J.run_id == run.id, criteria, among(_J.position, positions)))
 
 
 def of_criterion(store: Store, run: RunRow, criterion: str) -> Iterator[Sequence[AnyRow]]:

@@ -1,9 +1,17 @@
-"""Shorthand for migrations."""
+"""Shorthand for creating and migrating tables."""
 
 from typing import Any
 
-from sqlalchemy import Column
+from sqlalchemy import Column, Connection, inspect
 
 
 def columns(kind: Any, *names: str, **options: Any) -> list[Column[Any]]:
     return [Column(name, kind, **{"nullable": False, **options}) for name in names]
+
+
+def keep_no_statistics(connection: Connection, *tables: str) -> None:
+    """PostgreSQL would take each new run or suite for a single row, and plan quadratic joins."""
+    for table in tables if connection.dialect.name == "postgresql" else ():
+        names = (column["name"] for column in inspect(connection).get_columns(table))
+        changes = ", ".join(f'ALTER "{name}" SET STATISTICS 0' for name in names)
+        connection.exec_driver_sql(f"ALTER TABLE {table} {changes}")

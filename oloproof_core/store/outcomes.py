@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import and_, func, null, select
 
 from oloproof_core.store import judgments
-from oloproof_core.store.database import Store, in_chunks
+from oloproof_core.store.database import Store, among, in_chunks
 from oloproof_core.store.executions import SOURCE, is_source
 from oloproof_core.store.tables import CASES, EXECUTIONS, RunRow
 
@@ -44,18 +44,20 @@ def of_cases(
     store: Store, run: RunRow, positions: Sequence[int], content: bool = True
 ) -> Iterator[Outcome]:
     key = _C.position, func.coalesce(_E.replicate, 0)
-    joined = CASES.outerjoin(EXECUTIONS, and_(_E.run_id == run.id, _E.position == _C.position))
     texts = _E.detail, _C.input, _C.expected, _C.meta, SOURCE.c.output, SOURCE.c.artifacts
-    statement = select(
+    columns = select(
         *key,
         _C.case_id,
         *(_E[name] for name in Outcome._fields[3:12]),
         *(text if content else null().label(text.name) for text in texts),
-    ).select_from(joined.outerjoin(SOURCE, is_source()) if content else joined)
+    )
     for some in in_chunks(positions):
         verdicts: dict[tuple[int, int], Verdicts] = defaultdict(dict)
         for criterion, position, replicate, *verdict in judgments.of_cases(store, run, some):
             verdicts[position, replicate][criterion] = tuple(verdict)
-        wanted = statement.where(_C.suite == run.suite, _C.position.in_(some))
+        its_own = and_(_E.run_id == run.id, _E.position == _C.position, among(_E.position, some))
+        joined = CASES.outerjoin(EXECUTIONS, its_own)
+        wanted = columns.select_from(joined.outerjoin(SOURCE, is_source()) if content else joined)
+        wanted = wanted.where(_C.suite == run.suite, among(_C.position, some))
         for page in store.pages(wanted, key):
             yield from (Outcome._make((*row, verdicts[row[0], row[1]])) for row in page)

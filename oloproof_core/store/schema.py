@@ -9,6 +9,7 @@ from uuid import uuid4
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
 from oloproof_core.errors import StoreError
+from oloproof_core.store.migrating import keep_no_statistics
 from oloproof_core.store.tables import REVISION, STORE, metadata
 
 if TYPE_CHECKING:
@@ -77,8 +78,9 @@ class Schema(NamedTuple):
             raise StoreError(f"{name} was written by a newer oloproof-flows. Upgrade.") from None
 
 
-def _identify(connection: Connection) -> None:
+def _start(connection: Connection) -> None:
     connection.execute(STORE.insert().values(id=uuid4().hex, secret=secrets.token_hex(32)))
+    keep_no_statistics(connection, "cases", "executions", "judgments", "cached_answers")
 
 
-EVIDENCE = Schema(metadata, REVISION, "oloproof_version", _SCRIPTS / "versions", _identify)
+EVIDENCE = Schema(metadata, REVISION, "oloproof_version", _SCRIPTS / "versions", _start)

@@ -19,7 +19,8 @@ def ci(tmp_path, prefect, system):
 def test_it_exits_with_the_gates_own_code(deployed, ci, system):
     project = deployed.deploy().project
     ci.configure(project=deployed.name)
-    first = ci.cli("trigger", "--system-version", "build-7", "--json")
+    first = ci.cli("trigger", "--system-version", "build-7", "--json", "--junit", "junit.xml")
+    assert 'failures="0" errors="0"' in (ci.folder / "junit.xml").read_text()
     assert (first.code, first.json["system_version"]) == (0, "build-7")
     assert first.json["metrics"][0]["n_observed"] == 30
     rules = {

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from oloproof_core.store.migrating import columns
+from oloproof_core.store.migrating import columns, keep_no_statistics
 
 revision = "0001"
 down_revision = None
@@ -111,3 +111,4 @@ def upgrade() -> None:
         *columns(sa.Float, "validated_at", nullable=True),
         *columns(sa.JSON, "models", "pairs"),
     )
+    keep_no_statistics(op.get_bind(), "cases", "executions", "judgments", "cached_answers")
