@@ -10,7 +10,7 @@ from oloproof_core.runs.live import LiveRun
 
 
 class Observer:
-    outcome: Result | OloproofError | None = None
+    outcome: Result | OloproofError | None = None  # set before Prefect is told
     allows_adversarial = False  # never a flow parameter: it is for local runs only
 
     @contextmanager

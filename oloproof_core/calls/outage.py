@@ -48,8 +48,9 @@ class OutageWatch(Generic[Request]):
         canary = self._answered_before()
         if canary is None:
             raise _outage(retrier.subject, last, "No call to the {} succeeded")
-        system_wide = any(failure.cause in _SYSTEM_WIDE for failure in self._streak)
-        if len(self._streak) < _SHORT_STREAK and not system_wide:
+        # An outage that begins among the last few cases leaves only a short streak.
+        suspect = any(each.transient or each.cause in _SYSTEM_WIDE for each in self._streak)
+        if len(self._streak) < _SHORT_STREAK and not suspect:
             return
         for _ in range(_CANARY_TRIES):
             result = (await retrier.call(canary)).result

@@ -48,7 +48,8 @@ class Trial:
             self._system.respond = self._truly
             undisturbed = project.cli("run", "--json", OLOPROOF_HOME=str(folder / "calm")).json
 
-            self._database, self._prefect = new_database() if self.on_postgres else None, prefect
+            self._database = new_database() if self.on_postgres else None
+            self._prefect = prefect
             self._relays = {}
             for fault, variable, url in [
                 ("PostgreSQL gone", "OLOPROOF_STORE_URL", self._database),
@@ -62,7 +63,7 @@ class Trial:
                 stored = self._attempt(fault, stored, undisturbed)
             self._system.respond = self._truly
             self._system.take_calls()
-            self._judge(project.cli("run", "--cache", "trust", "--json"), stored, undisturbed, True)
+            self._judge(project.cli("run", "--cache", "trust", "--json"), stored, undisturbed)
 
     def _truly(self, call):
         return answer("no" if call.n in self._wrong else "yes")
@@ -85,7 +86,7 @@ class Trial:
         command.finish()
         for relay in self._relays.values():
             relay.is_cut = False
-        return self._judge(command, stored, undisturbed, False)
+        return self._judge(command, stored, undisturbed, fault)
 
     def _strike(self, fault, command):
         if fault in SIGNALS:
@@ -102,11 +103,12 @@ class Trial:
                     flow_run = {"id": runs.get(store, run_id).flow_run_id}
                     self._prefect.set_state(flow_run, "CANCELLING")
 
-    def _judge(self, command, before, undisturbed, is_last):
+    def _judge(self, command, before, undisturbed, fault=None):
         """Returns the answers that are now stored."""
         called = Counter(call.n for call in self._system.calls)
         whole = {n for n, k in Counter(n for n, _ in before).items() if k == self._replicates}
-        assert not whole & set(called), "a stored case was called again"
+        probes = fault == "system down"  # one answered case tells an outage from failing cases
+        assert len(whole & set(called)) <= probes, "a stored case was called again"
         with self._store() as store:
             until(lambda: runs.mark_the_dead(store) or not runs.running(store), 10)
             rows = runs.recent(store, "demo", 100)
@@ -116,7 +118,7 @@ class Trial:
         for row, answers in zip(rows, held, strict=True):
             is_whole = len(answers) == self._size * self._replicates
             assert is_whole or row.completeness == "PARTIAL", "a complete run lacks answers"
-        if command.code == 0 or is_last:
+        if command.code == 0 or not fault:
             assert rows and rows[0].completeness == "COMPLETE", command.out + command.err
             for part in ("decisions", "metrics", "exit_code"):
                 assert command.json[part] == undisturbed[part], part

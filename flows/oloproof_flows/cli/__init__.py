@@ -5,6 +5,8 @@ import os
 import sys
 from typing import NoReturn
 
+exit_now = os._exit  # the real one
+
 
 def main() -> None:
     # Imports make many objects and no garbage; collecting among them is a fifth of start-up.
@@ -25,7 +27,7 @@ def main() -> None:
 
 def _keep_the_exit_code() -> list[int]:
     """The user's code runs in this process, and its `os._exit(0)` must not read as a release."""
-    codes, ours, exit_now = [5], os.getpid(), os._exit
+    codes, ours = [5], os.getpid()
 
     def guarded_exit(status: int) -> NoReturn:
         exit_now(codes[-1] if os.getpid() == ours else status)

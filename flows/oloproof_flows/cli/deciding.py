@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from oloproof_core.errors import ConfigError, as_known_error
+from oloproof_core.errors import ConfigError, OloproofError, as_known_error
 from oloproof_flows.cli.output import print_result, print_text, reporting_errors
 
 if TYPE_CHECKING:
@@ -21,22 +22,37 @@ class Outputs:
     summary: str | None = None
     junit: Path | None = None
     also: dict[str, str] = field(default_factory=dict)  # more fields for the JSON document
+    _code: int | None = None
+    _reporting: Lock = field(default_factory=Lock)
 
     def conclude(self, decide: Callable[[], "Result"]) -> NoReturn:
-        """Report what `decide` comes to, and exit on it."""
+        """Report what `decide` comes to, and exit on it. Of two threads, one reports."""
         with reporting_errors(self.as_json, self.also):
-            # First, so that an earlier run's passing file can never stand for this one.
-            self._write_junit("The command ended before it reached a decision.")
+            if self._code is None:
+                # First, so that an earlier run's passing file can never stand for this one.
+                self._write_junit("The command ended before it reached a decision.")
             if self.as_json and self.summary:
                 raise ConfigError("Standard output takes --json or --summary, not both.")
-            try:
-                result = decide()
-            except Exception as error:
-                self._report_failure(as_known_error(error).message)
-                raise
-            self._write_junit(result.without_error_text())
-            self._print(result)
-        raise typer.Exit(result.exit_code)
+        outcome: Result | OloproofError
+        try:
+            outcome = decide()
+        except Exception as error:
+            outcome = as_known_error(error)
+        except KeyboardInterrupt:
+            outcome = OloproofError("Interrupted.")
+        with self._reporting:
+            if self._code is None:
+                self._code = outcome.exit_code
+                self._report(outcome)
+        raise typer.Exit(self._code)
+
+    def _report(self, outcome: "Result | OloproofError") -> None:
+        with reporting_errors(self.as_json, self.also):
+            if isinstance(outcome, OloproofError):
+                self._report_failure(outcome.message)
+                raise outcome
+            self._write_junit(outcome.without_error_text())
+            self._print(outcome)
 
     def _print(self, result: "Result") -> None:
         if not self.summary:

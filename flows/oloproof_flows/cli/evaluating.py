@@ -99,13 +99,15 @@ def run(
         run_in_cloud(request, follow, outputs)
         return
     as_flow = dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect)
-    outputs.conclude(lambda: _run_as_flow(request, dask) if as_flow else _run_in_process(request))
+    outputs.conclude(
+        lambda: _run_as_flow(request, dask, outputs) if as_flow else _run_in_process(request)
+    )
 
 
-def _run_as_flow(request: "Request", dask: str | None) -> "Result":
+def _run_as_flow(request: "Request", dask: str | None, outputs: Outputs) -> "Result":
     from oloproof_flows.cli.flow_runs import run_as_flow
 
-    return run_as_flow(request, dask)
+    return run_as_flow(request, dask, outputs)
 
 
 def _run_in_process(request: "Request") -> "Result":

@@ -2,23 +2,34 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import typer
+
 from oloproof_core.errors import OloproofError, as_known_error
 from oloproof_core.pipeline.request import Request
 from oloproof_core.results import Result
+from oloproof_core.threads import in_background
 from oloproof_flows import observer
+from oloproof_flows.cli import exit_now
+from oloproof_flows.cli.deciding import Outputs
+from oloproof_flows.cli.output import say
 from oloproof_flows.cli.progress import ProgressDisplay
 from oloproof_flows.server import drain, project_server
 
+_PATIENCE_S = 20
 
-def run_as_flow(request: Request, dask_address: str | None) -> Result:
+
+def run_as_flow(request: Request, dask_address: str | None, outputs: Outputs) -> Result:
     request.check_options()
     observer.current.set(display := ProgressDisplay())
     display.allows_adversarial = request.allow_adversarial
     embedded = not os.environ.get("PREFECT_API_URL")
+    if not embedded:
+        in_background(lambda: _outwait_prefect(display, outputs))
     with ExitStack() as stack:
         if embedded:
             stack.enter_context(_embedded_server(request))
@@ -28,10 +39,27 @@ def run_as_flow(request: Request, dask_address: str | None) -> Result:
                 drain(state.state_details.flow_run_id)
         except Exception as error:
             # Once there is a result, it stands whatever became of the server.
-            display.outcome = display.outcome or _server_failure(error)
+            if display.outcome is None:
+                display.outcome = _server_failure(error)
+    return _result_of(display)
+
+
+def _result_of(display: ProgressDisplay) -> Result:
     if isinstance(display.outcome, Result):
         return display.outcome
     raise display.outcome or OloproofError("The flow run ended before it started its run.")
+
+
+def _outwait_prefect(display: ProgressDisplay, outputs: Outputs) -> None:
+    """Prefect's client retries a server that has gone for minutes, when all is already decided."""
+    while display.outcome is None:
+        time.sleep(0.5)
+    time.sleep(_PATIENCE_S)
+    say("Prefect's server is not answering, so it may not have this flow run's end.")
+    try:
+        outputs.conclude(lambda: _result_of(display))
+    except typer.Exit as ending:
+        exit_now(ending.exit_code)
 
 
 @contextmanager
@@ -47,6 +75,7 @@ def _embedded_server(request: Request) -> Iterator[None]:
 def _call_flow(request: Request, dask_address: str | None) -> Any:
     # The command prints its own report; Prefect's log still goes to the server.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "3")  # the outcome does not wait on them
     from oloproof_flows.evaluation import evaluate
 
     state = evaluate(

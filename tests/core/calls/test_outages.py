@@ -63,3 +63,10 @@ def test_quick_failures_ahead_of_slow_answers_are_not_an_outage(project, system)
     project.cases(cases(120))
     project.configure(concurrency={"system": 64})
     assert project.evaluate().completeness == "COMPLETE"
+
+
+def test_an_outage_on_the_last_case_is_not_a_result_either(project, system):
+    project.configure(concurrency={"system": 1})
+    system.respond = lambda call: Raw(status=503) if system.calls[29:] else answer()
+    result = project.evaluate()
+    assert (result.stop.reason, result.errors) == ("outage", ())

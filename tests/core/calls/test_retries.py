@@ -13,7 +13,7 @@ def test_a_passing_fault_gets_four_attempts(project, system, status):
     system.fail_on({0}, Raw(status=status))
     result = project.evaluate()
     assert [call.n for call in system.calls].count(0) == 4
-    assert (len(system.calls), result.errors[0].cause) == (33, f"http_{status}")
+    assert (result.metric("right").n_missing, result.errors[0].cause) == (1, f"http_{status}")
 
 
 @pytest.mark.parametrize("as_date", [False, True])
