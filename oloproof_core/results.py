@@ -215,6 +215,7 @@ class Pushed(Document):
     exit_code: int | None = None
     reasons: tuple[str, ...] = ()  # of the rules that did not pass there
     signed_by: str | None = None
+    changes: tuple[str, ...] = ()  # since the project's run before
     error: str | None = None
     detail: str | None = None
 
@@ -247,6 +248,7 @@ class Result(Document):
     replicates: int
     repeated_inputs: int
     push: Pushed | None = None
+    is_hosted: bool = False  # decided in a workspace, so no local command can read it
 
     @property
     def allowed(self) -> bool:

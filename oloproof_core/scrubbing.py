@@ -13,6 +13,10 @@ SECRET_NAME = re.compile(
 _NOT_SECRET = re.compile(r"(partition|sort|primary|cache|routing|public|group|row)_?key$", re.I)
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(SECRET_NAME.search(name)) and not _NOT_SECRET.search(name)
+
+
 class Scrubber:
     """Knows `secrets`, and every variable of the environment that is named like one.
 
@@ -20,11 +24,7 @@ class Scrubber:
     """
 
     def __init__(self, secrets: Iterable[str] = (), private: Iterable[str] = ()) -> None:
-        named = (
-            value
-            for name, value in os.environ.items()
-            if SECRET_NAME.search(name) and not _NOT_SECRET.search(name)
-        )
+        named = (value for name, value in os.environ.items() if is_secret_name(name))
         secrets = list(secrets)
         self._credentials = _spellings(filter(is_distinctive, [*secrets, *named]))
         masked = _spellings(value for value in [*secrets, *private] if len(value) >= 4)

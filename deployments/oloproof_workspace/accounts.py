@@ -18,6 +18,8 @@ from oloproof_workspace.workspace import DAY_S, Workspace, table_of
 
 SHORTEST_PASSWORD = 12
 
+_SPENT = "This invitation has been used, or has expired. Ask for another."
+
 
 class Role(StrEnum):
     """Each may do what those before it may. Owners and Admins may do the same."""
@@ -93,13 +95,19 @@ def invitation(workspace: Workspace, account: Account) -> str:
     return f"{workspace.options.url}/join?token={token}"
 
 
+def invited_by(workspace: Workspace, token: str) -> Caller:
+    if not (invited := identify(workspace, Kind.INVITATION, token)):
+        raise NotFound(_SPENT)
+    return invited
+
+
 def accept(workspace: Workspace, token: str, password: str) -> str:
     """Returns the address of the account that the invitation was for."""
     if len(password) < SHORTEST_PASSWORD:
         raise Refused(f"Choose a password of at least {SHORTEST_PASSWORD} characters.")
-    invited = identify(workspace, Kind.INVITATION, token)
-    if not (invited and workspace.remove(Token, digest=invited.token_digest)):
-        raise NotFound("This invitation has been used, or has expired. Ask for another.")
+    invited = invited_by(workspace, token)
+    if not workspace.remove(Token, digest=invited.token_digest):
+        raise NotFound(_SPENT)
     workspace.change(Account, {"email": invited.email}, password_hash=_hasher().hash(password))
     workspace.remove(Token, email=invited.email, kind=Kind.SESSION)
     return invited.email

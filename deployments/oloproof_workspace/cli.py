@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from oloproof_core.errors import ConfigError
-from oloproof_flows.cli.output import reporting_errors
+from oloproof_flows.cli.output import reporting_errors, say
 
 if TYPE_CHECKING:
     from oloproof_workspace.workspace import Options, Workspace
@@ -71,13 +71,21 @@ def serve(
 
 
 @app.command()
-def worker(data: Data, url: Url = None, allow_host: AllowHost = None, workers: AtOnce = 2) -> None:
+def worker(
+    data: Data,
+    url: Url = None,
+    allow_host: AllowHost = None,
+    workers: AtOnce = 2,
+    follow_parent: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
     """Run managed jobs. It needs the workspace's database and worker.key, and PREFECT_API_URL."""
     with _opened(data, url, allow_host) as workspace, suppress(KeyboardInterrupt):
         if not os.environ.get("PREFECT_API_URL"):
             raise ConfigError("Set PREFECT_API_URL to the Prefect server that the workspace uses.")
-        from oloproof_workspace.jobs.worker import work
+        from oloproof_workspace.jobs.worker import end_with_parent, work
 
+        if follow_parent:
+            end_with_parent()
         work(workspace, os.environ.get(DATABASE_URL), max(workers, 1))
 
 
@@ -115,6 +123,8 @@ def _opened(
             raise ConfigError("Install oloproof-flows with its `workspace` extra.") from None
         from oloproof_workspace.workspace import Workspace
 
+        if not data.exists():
+            say(f"Making a new workspace in {data}.")
         options = _options(data, url, allowed or [], max_runtime_s)
         with closing(Workspace(data, os.environ.get(DATABASE_URL), options)) as workspace:
             yield workspace

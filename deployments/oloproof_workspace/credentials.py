@@ -27,7 +27,7 @@ def store(workspace: Workspace, name: str, value: str, hosts: Sequence[str]) -> 
     """Returns the hosts that it is bound to."""
     bound = sorted({host.strip().lower() for host in hosts} or _OWN_HOSTS.get(name, []))
     if not bound or not all(map(_HOST.fullmatch, bound)):
-        raise Refused("Say where it may be sent: --host api.example.com, or HOST:PORT.")
+        raise Refused("Say where it may be sent: --host HOST or HOST:PORT, with no scheme or path.")
     if not (value.isprintable() and is_distinctive(value)):
         raise Refused("A credential is one line, and too long to be taken for an ordinary word.")
     key = X25519PublicKey.from_public_bytes(bytes.fromhex(public_key(workspace)))

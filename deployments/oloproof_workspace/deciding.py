@@ -78,7 +78,20 @@ class HostedRun:
             exit_code=result.exit_code,
             reasons=tuple(dict.fromkeys(reason for each in unpassed for reason in each.reasons)),
             signed_by=self.runner.name if self.runner else None,
+            changes=self.changes(),
         )
+
+    def changes(self) -> tuple[str, ...]:
+        """A policy names metrics, so a reader should know when what they measure has changed."""
+        row = self.run.row
+        for last in runs.last_decided(self.run.store, row.project, row.started_at, 1):
+            before = {each["id"]: each["version"] for each in last.criteria}
+            changed = (s.id for s in self.run.criteria if before.get(s.id, s.version) != s.version)
+            return (
+                *["the suite"] * (last.suite != row.suite),
+                *(f"the evaluator {id}" for id in changed),
+            )
+        return ()
 
     @property
     def has_content(self) -> bool:
@@ -103,6 +116,7 @@ class HostedRun:
             + [reason for side in sides[: 1 + rule.compares] for reason in side._doubts(rule)]
             for rule in policy.rules
         }
+        result = result.model_copy(update={"is_hosted": True})
         return _withholding(result, policy, {id: why for id, why in reasons.items() if why})
 
     @property
@@ -116,6 +130,9 @@ class HostedRun:
     def _own_baseline(self) -> "HostedRun | None":
         """Never the pusher's choice."""
         row, compares = self.run.row, any(rule.compares for rule in self._policy().rules)
+        pinned = runs.pinned(self.run.store, row.project)
+        if compares and (not pinned or pinned.id == row.id):
+            catch_up(self.workspace, self.project, before=row.started_at)
         found = resolve(self.run.store, row.project, AUTO, row) if compares else None
         return HostedRun(self.workspace, found.id) if found else None
 
@@ -160,6 +177,20 @@ class HostedRun:
         ours = borrowed and labels.sample_of(run.store, run.row, rule.metric)
         unverified = bool(borrowed and not (ours and labels.of_sample(run.store, ours.id)))
         return [UNSIGNED] * (not self.is_verified) + [OTHERS_LABELS] * unverified
+
+
+def catch_up(workspace: Workspace, project: Project, before: float | None = None) -> None:
+    """The baseline is the last run allowed under today's settings, so earlier ones go first."""
+    current = decided_runs(workspace, project)
+    for run_id in reversed(runs.ended_before(workspace.store, project.name, before)):
+        if run_id not in current:
+            HostedRun(workspace, run_id).result()
+
+
+def decided_runs(workspace: Workspace, project: Project) -> set[str]:
+    """Those whose stored decision still holds."""
+    current = {"project": project.name, "decided_at_revision": project.revision}
+    return workspace.column(Arrival, "run_id", **current)
 
 
 def _withholding(result: Result, policy: Policy, reasons: dict[str, list[str]]) -> Result:

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from oloproof_core.jsondata import digest
 from oloproof_core.push.parts import name_of
 from oloproof_core.push.wire import MAX_CALLS, Closing, Manifest, Part
-from oloproof_core.runs.housekeeping import OPENING
 from oloproof_core.store import pruning, runs
+from oloproof_core.store.locks import OPENING
 from oloproof_workspace import evidence, projects
 from oloproof_workspace.errors import Conflict, NotFound, Refused
 from oloproof_workspace.tables import Arrival, Job, ReceivedPart
@@ -43,7 +43,7 @@ def begin(workspace: Workspace, manifest: Manifest, email: str, key: str | None)
         elif earlier and (earlier.is_managed or runs.exists(workspace.store, run.id)):
             raise Conflict(
                 f"{run.id} is here already, and differs: a run is never changed. "
-                "If `egress:` or the project key has changed, it applies to new runs."
+                "To send it under another `egress:` or key, have it removed on its page first."
             )
         else:
             evidence.discard(workspace.store, run.id)

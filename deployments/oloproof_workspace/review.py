@@ -86,12 +86,11 @@ class Review:
         projects.revise(workspace, projects.named(workspace, self.sample.project))
 
 
-def finished_samples(workspace: Workspace, project: str) -> list[dict[str, Json]]:
+def samples_of(workspace: Workspace, project: str) -> list[dict[str, Json]]:
     return [
         {
             **sample.model_dump(include={"run_id", "criterion", "seed"}),
             "labels": list(labels.of_sample(workspace.store, sample.id).items()),
         }
-        for sample, size, done in queues(workspace, project=project)
-        if size == done
+        for sample, *_ in queues(workspace, project=project)
     ]

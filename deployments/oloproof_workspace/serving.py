@@ -17,7 +17,11 @@ def serve_forever(workspace: Workspace, listener: socket.socket, workers: int) -
     options, data = workspace.options, workspace.data
     (data / URL_FILE).write_text(options.url)
     worker = [sys.executable, "-P", "-m", "oloproof_workspace.cli", "worker", f"--data={data}"]
-    worker += [f"--workers={workers}", *(f"--allow-host={each}" for each in options.allowed_hosts)]
+    worker += [
+        f"--workers={workers}",
+        "--follow-parent",
+        *(f"--allow-host={each}" for each in options.allowed_hosts),
+    ]
     jobs = (
         supervising(workspace, worker if workers else None)
         if options.max_runtime_s

@@ -14,14 +14,15 @@ from prefect.states import State
 
 from oloproof_core.config.source import Given
 from oloproof_core.errors import OloproofError, as_known_error
+from oloproof_core.housekeeping import prune
 from oloproof_core.pipeline.conductor import Interrupted, Stages, conduct
 from oloproof_core.results import Result
-from oloproof_core.runs.housekeeping import prune
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import Run, project_name, run_to_gate
 from oloproof_flows import observer, tasks
 from oloproof_flows.opening import keep_store_between_runs, open_run
 from oloproof_flows.publishing import publish, publish_error, publish_push, try_briefly
+from oloproof_flows.secrets import from_secret_block
 from oloproof_flows.states import error_state, final_state
 
 
@@ -73,7 +74,9 @@ def gate_stored_run(name: str, config: str, policy: str | None, baseline: str | 
 def prune_if_possible(config: str, keep: int) -> None:
     """Housekeeping must not change what the night came to."""
     try:
-        get_run_logger().info("Pruned %d runs.", len(prune(config, keep).removed))
+        get_run_logger().info(
+            "Pruned %d runs.", len(prune(config, keep, secrets=from_secret_block).removed)
+        )
     except Exception as error:
         get_run_logger().warning("The store was not pruned. %s", as_known_error(error).message)
 

@@ -89,6 +89,8 @@ class _Builder:
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             self._refuse(event, "YAML tags are not supported; put quotes around the value.")
         if isinstance(event, yaml.ScalarEvent):
+            if not event.style and re.match(r"[\w.-]+:\xa0", event.value):
+                self._refuse(event, "the space after this colon is a no-break space. Retype it.")
             return event.value if event.style or event.tag else _plain(event.value)
         if isinstance(event, yaml.MappingStartEvent):
             return self._mapping(place)

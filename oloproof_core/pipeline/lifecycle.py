@@ -18,10 +18,10 @@ from oloproof_core.project.description import described
 from oloproof_core.push import signing
 from oloproof_core.results import Spending, Stop
 from oloproof_core.runs.baseline import resolve
-from oloproof_core.runs.housekeeping import OPENING
 from oloproof_core.runs.live import LiveRun
 from oloproof_core.runs.stored import open_store
 from oloproof_core.store import runs, spending, suites
+from oloproof_core.store.locks import OPENING
 from oloproof_core.store.tables import RunRow
 from oloproof_core.vocabulary import Completeness, RunStatus, StopReason
 

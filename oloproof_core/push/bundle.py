@@ -18,6 +18,8 @@ from oloproof_core.vocabulary import RunStatus
 
 PROJECT_KEY = "OLOPROOF_PROJECT_KEY"
 
+_SHORTEST_KEY = 24
+
 
 class Bundle:
     def __init__(self, run: Run) -> None:
@@ -25,6 +27,10 @@ class Bundle:
         if self._run.row.status == RunStatus.RUNNING:
             raise ConfigError("A run is pushed once it has been gated.")
         secret = os.environ.get(PROJECT_KEY, "").strip() or run.store.secret
+        if len(secret) < _SHORTEST_KEY:
+            raise ConfigError(
+                f"{PROJECT_KEY} should be at least {_SHORTEST_KEY} random characters."
+            )
         key = hmac.digest(secret.encode(), run.row.project.encode(), "sha256")
         self._redactor = Redactor(run.egress, key)
         self.withheld = self._redactor.withheld

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 KEY_VARIABLE, KEY_FILE = "OLOPROOF_RUNNER_KEY", "runner.key"
 
-_CHANGE_LATER = {"seal", "pinned", "pruned"}
+_CHANGE_LATER = {"seal", "pinned", "pruned", "pushed"}
 
 
 def runner_key() -> bytes | None:

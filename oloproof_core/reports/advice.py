@@ -61,7 +61,8 @@ def next_steps(result: Result) -> Iterator[str]:
     if result.stop:
         chosen = result.status is RunStatus.CANCELLED
         start = "Run" if chosen else "Fix the cause above and run"
-        yield f"{start} `oloproof run` again: the answers so far are kept and will be reused."
+        command = "oloproof run" + " --cloud" * bool(result.is_hosted and result.push)
+        yield f"{start} `{command}` again: the answers so far are kept and will be reused."
     yield from (f"{plan.rule_id}: {_outlook(plan, result)}" for plan in result.plans)
     for decision in result.decisions:
         if decision.state is DecisionState.MANUAL_REVIEW:
@@ -69,7 +70,7 @@ def next_steps(result: Result) -> Iterator[str]:
     for cause in dict.fromkeys(group.cause for group in result.errors):
         if advice := remedy(cause):
             yield f"{cause}: {advice}"
-    if result.errors or any(metric.n_failures for metric in result.metrics):
+    if not result.is_hosted and (result.errors or any(each.n_failures for each in result.metrics)):
         yield f"See the failing cases: `oloproof inspect {result.run_id} --failures`"
 
 
@@ -105,6 +106,8 @@ def _outlook(plan: Plan, result: Result) -> str:
 
 def _on_validation(reason: str, metric: str, result: Result) -> str:
     criterion = result.metric(metric).doubts.get(reason, metric)
+    if result.is_hosted:
+        return f"draw a blind sample of {criterion} on this run's page, for people to review."
     advice = advice_for(reason).format(criterion=shlex.quote(criterion), run=result.run_id)
     if result.metric(criterion).type == "python" and reason == NOT_VALIDATED:
         advice += " Or, if the function is exact, set `deterministic: true` on it."

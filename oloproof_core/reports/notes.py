@@ -43,7 +43,10 @@ def on_the_push(pushed: Pushed, run_id: str) -> str:
         return f"The push failed. {why} To repeat it: `oloproof push {run_id}`"
     signed = f", signed by {pushed.signed_by}" if pushed.signed_by else ""
     reasons = f" ({', '.join(pushed.reasons)})" if pushed.reasons else ""
-    return f"Pushed to {pushed.url}{signed}. The workspace says {pushed.headline}{reasons}."
+    changes = f" Changed since the run before: {', '.join(pushed.changes)}." * bool(pushed.changes)
+    return (
+        f"Pushed to {pushed.url}{signed}. The workspace says {pushed.headline}{reasons}.{changes}"
+    )
 
 
 def weak_slices(result: Result) -> Iterator[str]:

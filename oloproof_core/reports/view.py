@@ -16,7 +16,7 @@ from oloproof_core.reports.notes import (
 from oloproof_core.reports.verdict import in_plain_words
 from oloproof_core.reports.wording import TONES, counted, number, slice_name, span
 from oloproof_core.results import Decision, Metric, Result
-from oloproof_core.vocabulary import DecisionState
+from oloproof_core.vocabulary import NO_EXPECTED, DecisionState
 
 _MAX_ERROR_GROUPS, _MAX_SLICE_ROWS, _MAX_TRENDS = 20, 30, 5
 _VERBS = {
@@ -80,7 +80,8 @@ def _summary(result: Result) -> Iterator[str]:
         if comparison.baseline_stop:
             yield f"The baseline is partial. {comparison.baseline_stop.message}"
     if result.push:
-        yield on_the_push(result.push, result.run_id)
+        is_there = result.is_hosted and result.push.url
+        yield f"Its page: {is_there}" if is_there else on_the_push(result.push, result.run_id)
     yield from drift_warnings(result)
     yield from narrow_evidence(result)
 
@@ -111,7 +112,9 @@ def decisions(result: Result) -> Table:
 def _evidence(decision: Decision, metric: Metric) -> Cell:
     if decision.method == "observed_count":
         unknown = f", {metric.n_missing:,} missing" if metric.n_missing else ""
-        return counted(metric.n_failures or 0, "failure") + unknown
+        excluded = metric.exclusions.get(NO_EXPECTED)
+        unchecked = f", {excluded:,} with nothing expected" if excluded else ""
+        return counted(metric.n_failures or 0, "failure") + unknown + unchecked
     signed = decision.kind != "interval_threshold"
     if not (decision.interval and decision.passing):
         return "no interval"

@@ -30,7 +30,7 @@ class Progress(NamedTuple):
     def __str__(self) -> str:
         return (
             f"{self.finished:,} of {self.total:,} finished, {self.judged:,} judged, "
-            f"{self.reused:,} reused, {self.errors:,} errors"
+            f"{self.reused:,} reused, {self.errors:,} error{'s' * (self.errors != 1)}"
         )
 
 

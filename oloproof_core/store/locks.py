@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, func, select
 
+OPENING = "opening"  # held while records are stored that no run names yet, and while pruning
+
 
 class FileLocks:
     def __init__(self, folder: Path) -> None:

@@ -24,6 +24,10 @@ def labelled_runs(store: Store) -> set[str]:
     return _values(store, select(SAMPLES.c.run_id))
 
 
+def pushed_runs(store: Store) -> set[str]:
+    return _values(store, select(_R.id).where(_R.pushed))
+
+
 def remove(store: Store, run_ids: Collection[str]) -> None:
     """Each step leaves the store whole, and the next prune finishes what this one did not."""
     for run_id in run_ids:

@@ -1,5 +1,6 @@
 """Runs: starting, ending and finding them."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -72,6 +73,13 @@ def recent(store: Store, project: str, limit: int, skip: int = 0) -> list[RunRow
 def ids(store: Store, project: str) -> list[str]:
     """Newest first."""
     return [id for (id,) in store.rows(_newest_first(project).with_only_columns(RUNS.c.id))]
+
+
+def ended_before(store: Store, project: str, before: float | None) -> list[str]:
+    """Newest first."""
+    ended = RUNS.c.status != RunStatus.RUNNING, RUNS.c.started_at < (before or math.inf)
+    found = _newest_first(project).where(*ended).with_only_columns(RUNS.c.id)
+    return [id for (id,) in store.rows(found)]
 
 
 def earlier_attempts(store: Store, run: RunRow) -> list[RunRow]:

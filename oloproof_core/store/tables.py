@@ -70,6 +70,7 @@ class RunRow(_Row, table=True):
     nightly: bool = False
     pinned: bool = False  # as the project's baseline
     pruned: bool = False  # but another run was compared with it
+    pushed: bool = False
     min_slice_support: int
     digest: str | None = None  # of the result
     seal: str | None = None  # a runner's, on the evidence as it left it

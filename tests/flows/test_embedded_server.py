@@ -4,6 +4,7 @@ from contextlib import closing
 
 import psutil
 
+from tests.support.processes import is_gone
 from tests.support.project import cases
 from tests.support.waiting import until
 
@@ -13,10 +14,6 @@ def states(project, table):
         return [
             name for (name,) in database.execute(f"SELECT state_name FROM {table} ORDER BY created")
         ]
-
-
-def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
 def test_it_records_every_task_run_and_ends_with_the_command(project, system):

@@ -30,3 +30,9 @@ class Service:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             self.process.wait()
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True

@@ -1,13 +1,12 @@
 """Jobs on real processes: the server, Prefect and a worker."""
 
-import signal
+from pathlib import Path
 
-import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.judge import FakeJudge
-from tests.support.processes import Service
+from tests.support.processes import Service, is_gone
 from tests.support.project import Command
 from tests.support.system import FakeSystem, Raw, answer
 from tests.support.waiting import until
@@ -76,13 +75,19 @@ def test_the_whole_way_from_login_to_the_runs_page(cloud, project, system, judge
     page.get_by_role("link", name="The run's page").click()
     expect(page.locator("#Errors")).to_contain_text("Bad key [redacted]")
 
+    allowance[0] = 0
+    system.take_calls()
+    submit(project, "--system-version", "v2")
+    until(lambda: system.calls)
     started = cloud.service.process.children(recursive=True)
-    cloud.service.process.send_signal(signal.SIGTERM)
-    assert cloud.service.process.wait(90) == 0
-    assert psutil.wait_procs(started, timeout=30)[1] == []
+    cloud.service.process.kill()
+    until(lambda: all(map(is_gone, started)))
+    allowance[0] = 99
     seen = cloud.stored_bytes().decode(errors="replace") + page.content() + str(result)
     assert BOT_KEY not in seen and FakeJudge.KEY not in seen
-    assert job_id.encode() in (cloud.inside.data / "prefect/prefect.db").read_bytes()
+    assert job_id.encode() in b"".join(
+        map(Path.read_bytes, cloud.inside.data.glob("prefect/*.db*"))
+    )
 
 
 def test_every_way_to_stop_keeps_the_finished_cases_on_another_machines_worker(

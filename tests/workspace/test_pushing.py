@@ -233,3 +233,28 @@ def test_a_token_never_goes_over_plain_http_beyond_loopback(project, workspace):
     project.evaluate()
     refused = project.cli("push", OLOPROOF_WORKSPACE_URL="http://workspace.invalid")
     assert refused.code == 2 and "Use https" in refused.err
+
+
+def test_the_baseline_is_chosen_from_decisions_under_todays_policy(project, workspace, system):
+    project.rules({"kind": "observed_count", "max_failures": 100})
+    project.cli("pin-policy")
+    project.cli("run", "--push")
+    system.respond = lambda call: answer("no")
+    assert pushed(project, "run", "--push", "--cache", "refresh")["exit_code"] == 0
+    project.rules({"kind": "non_inferiority", "margin": 0.2})
+    project.cli("pin-policy")
+    assert pushed(project, "run", "--push")["exit_code"] == 1
+
+
+def test_a_change_of_suite_or_evaluator_is_said(project, workspace):
+    assert pushed(project, "run", "--push")["changes"] == []
+    project.cases(cases(20))
+    project.evaluator(type="regex", pattern=".")
+    assert pushed(project, "run", "--push")["changes"] == ["the suite", "the evaluator right"]
+
+
+def test_prune_spares_what_reviewers_need(project, workspace):
+    sampled, plain, _ = (project.cli("run", "--push", "--json").json["run_id"] for _ in range(3))
+    workspace.browser().submit(f"/runs/{sampled}/sample", criterion="right", size=5)
+    assert project.cli("prune", "--keep=1", "--json", OLOPROOF_TOKEN="x").json["removed"] == []
+    assert project.cli("prune", "--keep=1", "--json").json["removed"] == [plain]

@@ -132,6 +132,7 @@ def test_only_a_whole_sample_that_the_workspace_drew_validates_and_corrects(
 
 def test_the_pages_show_trends_comparisons_and_released_content_as_text(project, workspace, system):
     project.configure(project="<i>a/b</i>", egress=["raw_outputs"])
+    project.rules({"min": 0.85})
     project.cli("pin-policy")
     first = project.cli("run", "--push", "--json").json["run_id"]
     system.fail_on({4}, answer(MARKER))

@@ -44,6 +44,7 @@ def http(**settings):
         ({"limits": {"regex_s": 600}}, "cannot raise this"),
         (http(headers={"HOST": "other.test"}), "cannot set Host"),
         (http(headers={"Authorization": "Bearer abc"}), "holds a secret"),
+        (http(body={"q": "{{ input }}", "api_key": "abc"}), "looks like a secret"),
         (http(headers={"X": "${HOME}"}), "no credential 'HOME'"),
         (http(headers={"X": "${OPENAI_API_KEY}"}), "may be sent only to api.openai.com"),
         (http(url="http://api.openai.com/?a=${OPENAI_API_KEY}"), "only over https"),

@@ -70,7 +70,10 @@ def _require_bound(credential: Credential, url: URL) -> None:
         url.host_subcomponent in credential.hosts and url.is_default_port()
     )
     if not is_bound:
-        raise ConfigError(f"{credential.name} may be sent only to {', '.join(credential.hosts)}.")
+        raise ConfigError(
+            f"{credential.name} may be sent only to {', '.join(credential.hosts)}."
+            + " Bind it to HOST:PORT for any port but the usual one." * (not url.is_default_port())
+        )
     if not is_private_channel(str(url)):
         raise ConfigError(f"{credential.name} is sent only over https.")
 

@@ -8,10 +8,10 @@ from oloproof_core.errors import OloproofError
 from oloproof_core.jsondata import canonical, digest
 from oloproof_core.reports.history import as_decided
 from oloproof_core.results import Result
-from oloproof_core.runs.housekeeping import OPENING
 from oloproof_core.runs.live import progress_of
 from oloproof_core.runs.stored import Run
 from oloproof_core.store import runs
+from oloproof_core.store.locks import OPENING
 from oloproof_flows.cloud.order import JobState, Order, Status
 from oloproof_flows.cloud.rehearsal import rehearse, require_portable
 from oloproof_workspace import projects
@@ -93,7 +93,7 @@ def end(
     if_still: JobState = JobState.RUNNING,
 ) -> None:
     if isinstance(outcome, Result):
-        how: dict[str, object] = {"result": outcome.model_dump(mode="json")}
+        how: dict[str, object] = {"result": outcome.model_dump(mode="json") | {"is_hosted": True}}
     else:
         how = {"error": str(outcome).replace("\0", "")}
     ended = {"state": JobState.ENDED, "exit_code": outcome.exit_code, **how}

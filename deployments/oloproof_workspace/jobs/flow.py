@@ -26,8 +26,8 @@ from oloproof_flows.cloud.rehearsal import require_portable
 from oloproof_flows.composition import as_state, conduct_with_tasks
 from oloproof_flows.opening import opened
 from oloproof_flows.tasks import DEFAULT_OUTAGE_WAIT_S
-from oloproof_workspace import credentials
-from oloproof_workspace.deciding import HostedRun
+from oloproof_workspace import credentials, projects
+from oloproof_workspace.deciding import HostedRun, catch_up
 from oloproof_workspace.jobs import book, suites
 from oloproof_workspace.jobs.access import JobAccess
 from oloproof_workspace.tables import Job
@@ -69,6 +69,8 @@ def _opening(workspace: Workspace, job: Job) -> Iterator[LiveRun]:
     suites.keep(workspace, order)
     key, allowed = credentials.worker_key(workspace), list(workspace.options.allowed_hosts)
     compares = any(rule.compares for rule in Policy.model_validate(order.policy).rules)
+    if compares:
+        catch_up(workspace, projects.named(workspace, job.project))
     request = replace(
         order.request(suites.rows(workspace, order), partial(JobAccess, workspace, key, allowed)),
         baseline=AUTO if compares else None,

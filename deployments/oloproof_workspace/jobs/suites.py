@@ -10,8 +10,8 @@ from oloproof_core.datasets.suite import Suite, as_written
 from oloproof_core.jsondata import parse
 from oloproof_core.push.parts import name_of
 from oloproof_core.records import Case
-from oloproof_core.runs.housekeeping import OPENING
 from oloproof_core.store import dumps, suites
+from oloproof_core.store.locks import OPENING
 from oloproof_flows.cloud.order import Order, SuitePart
 from oloproof_workspace.errors import Refused
 from oloproof_workspace.tables import Job, Upload

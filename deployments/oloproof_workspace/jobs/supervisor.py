@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from oloproof_core.errors import as_known_error
 from oloproof_core.threads import in_background
@@ -76,11 +77,11 @@ class _Worker:
 
     def keep_alive(self) -> None:
         if self._command and not (self._process and self._process.poll() is None):
-            self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
+            options: dict[str, Any] = {"stdin": subprocess.PIPE, "start_new_session": True}
+            self._process = subprocess.Popen(self._command, **options)
 
     def stop(self) -> None:
         if self._process:
-            self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_STOP_S)
+                self._process.communicate(timeout=_STOP_S)  # closes its input, which is its cue
             self._process.kill()

@@ -2,14 +2,19 @@
 
 import json
 import os
+import signal
+import time
 
 from prefect import serve
 from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
+from oloproof_core.threads import in_background
 from oloproof_workspace import credentials
 from oloproof_workspace.jobs.flow import SETTINGS, managed_job
 from oloproof_workspace.workspace import Workspace
+
+_GRACE_S = 15
 
 
 def deployment(workspace: Workspace) -> RunnerDeployment:
@@ -34,3 +39,17 @@ def work(workspace: Workspace, database: str | None, at_once: int) -> None:
         print_starting_message=False,
         query_seconds=1,
     )
+
+
+def end_with_parent() -> None:
+    """Standard input closes when `serve` stops or is killed. Its jobs stop with this process."""
+    lifeline = os.fdopen(os.dup(0))
+
+    def watch() -> None:
+        lifeline.read()
+        os.killpg(os.getpid(), signal.SIGTERM)  # the group that `serve` made for it
+        time.sleep(_GRACE_S)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    in_background(watch)

@@ -126,4 +126,4 @@ def register_runner(workspace: Here, caller: ApiAdmin, runner: NewRunner) -> Non
 def labels(
     workspace: Here, _: ApiReader, project: Annotated[str, Query(pattern=r"^[^\x00]*$")]
 ) -> list[dict[str, Any]]:
-    return review.finished_samples(workspace, project)
+    return review.samples_of(workspace, project)

@@ -16,9 +16,9 @@ from oloproof_core.results import Result
 from oloproof_core.store import runs
 from oloproof_core.vocabulary import Completeness
 from oloproof_workspace import projects, receiving
-from oloproof_workspace.deciding import HostedRun
+from oloproof_workspace.deciding import HostedRun, decided_runs
 from oloproof_workspace.errors import Refused
-from oloproof_workspace.tables import Arrival, Job, Project
+from oloproof_workspace.tables import Job, Project
 from oloproof_workspace.web.auth import FROM_OUR_FORM, Admin, Here, Reader
 from oloproof_workspace.web.fields import Id, Line
 from oloproof_workspace.web.rendering import go_to, page
@@ -51,7 +51,7 @@ def project(
         request,
         "project.html",
         project=found,
-        trend=trend(latest) if latest and latest.trend else None,
+        trend=trend(latest) if latest is not None and latest.trend else None,
         runs=_listed(workspace, found, _RUNS_A_PAGE, skip),
         older=skip + _RUNS_A_PAGE,
         page_size=_RUNS_A_PAGE,
@@ -152,9 +152,7 @@ def _compared(hosted: HostedRun, baseline_id: str) -> Result:
 
 def _listed(workspace: Workspace, project: Project, limit: int, skip: int = 0) -> list[object]:
     """Each run with its action, which is None where a decision may no longer hold."""
-    current = workspace.column(
-        Arrival, "run_id", project=project.name, decided_at_revision=project.revision
-    )
+    current = decided_runs(workspace, project)
     return [
         (row, row.result["release_action"] if row.result and row.id in current else None)
         for row in runs.recent(workspace.store, project.name, limit, skip)

@@ -47,7 +47,8 @@ def logout(workspace: Here, request: Request, caller: Reader) -> Response:
 
 
 @router.get("/join")
-def join_form(request: Request, token: str = "") -> Response:
+def join_form(workspace: Here, request: Request, token: str = "") -> Response:
+    accounts.invited_by(workspace, token)
     return page(request, "join.html", token=token, shortest=accounts.SHORTEST_PASSWORD)
 
 

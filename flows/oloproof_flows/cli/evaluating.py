@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oloproof_core.errors import ConfigError
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
 from oloproof_flows.cli.deciding import Outputs
@@ -77,6 +78,8 @@ def run(
         from oloproof_core.pipeline.request import Request
         from oloproof_core.push.stage import to_workspace
 
+        if follow and not cloud:
+            raise ConfigError("--follow goes with --cloud.")
         reserve_stdout()
         request = Request(
             config,

@@ -1,6 +1,6 @@
 """`labels` and `evaluators`."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -62,16 +62,12 @@ def import_(
 def pull(config: options.Config = options.DEFAULT_CONFIG) -> None:
     """Fetch the samples that the workspace's reviewers have finished."""
     with reporting_errors():
-        from urllib.parse import urlencode
-
         from oloproof_core.config.source import Source
         from oloproof_core.labels.pulling import take_in
-        from oloproof_core.push.connection import Connection
+        from oloproof_core.push.stage import reviewed_samples
         from oloproof_core.runs.stored import open_store, project_name
 
-        query = urlencode({"project": project_name(config)})
-        with closing(Connection.signed_in()) as workspace:
-            samples = workspace.ask("GET", f"/api/labels?{query}")
+        samples = reviewed_samples(project_name(config))
         with open_store(Source.read(config, "config")) as store:
             print(
                 "\n".join(take_in(store, samples))

@@ -78,7 +78,11 @@ def _outcome(workspace: "Connection", status: "Status", follow: bool, outputs: O
     outputs.also["job_id"] = status.job_id
     if status.policy_is_pinned:
         say("It is decided under the policy that is pinned in the workspace.")
-    status = submitting.follow(workspace, status, say) if follow else status
+    try:
+        status = submitting.follow(workspace, status, say) if follow else status
+    except KeyboardInterrupt:
+        say(f"The job goes on. To stop it: oloproof job {status.job_id} --cancel")
+        raise
     outputs.also["job_state"] = status.state
     return submitting.outcome(status)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 DEFAULT_CONFIG = "oloproof.yaml"
 
@@ -46,6 +46,17 @@ Summary = Annotated[
     Literal["markdown"] | None,
     Option(case_sensitive=False, help="Print this instead, for a pull request or a job summary."),
 ]
-Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the rules as JUnit XML.")]
+
+
+def _not_an_option(path: Path | None) -> Path | None:
+    if str(path).startswith("-"):
+        raise BadParameter("it needs the name of a file.")
+    return path
+
+
+Junit = Annotated[
+    Path | None,
+    Option(metavar="FILE", callback=_not_an_option, help="Also write the rules as JUnit XML."),
+]
 Push = Annotated[bool, Option("--push", help="Afterwards, send the run to the team's workspace.")]
 Follow = Annotated[bool, Option("--follow", help="Wait for the job, and exit on its gate.")]

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -57,6 +58,13 @@ def reserve_stdout() -> None:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def say_its_age(started_at: float) -> None:
+    from oloproof_core.reports.wording import duration
+
+    age = duration(time.time() - started_at)
+    say(f"This run is {age} old, and says nothing of changes since.")
 
 
 def print_text(text: str) -> None:

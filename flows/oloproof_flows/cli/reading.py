@@ -1,15 +1,19 @@
 """The commands that read the store and call nothing."""
 
 import os
-import sys
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.deciding import Outputs
-from oloproof_flows.cli.output import print_json, print_result, print_view, reporting_errors
+from oloproof_flows.cli.output import (
+    print_json,
+    print_result,
+    print_view,
+    reporting_errors,
+    say_its_age,
+)
 
 if TYPE_CHECKING:
     from oloproof_core.results import Result
@@ -77,10 +81,7 @@ def pin(
 
 def _decide(run: str, baseline: str | None, config: str, policy: str | None) -> "Result":
     result = _gated(run, baseline, config, policy)
-    from oloproof_core.reports.wording import duration
-
-    age = duration(time.time() - result.started_at.timestamp())
-    print(f"This run is {age} old, and says nothing of changes since.", file=sys.stderr)
+    say_its_age(result.started_at.timestamp())
     return result
 
 

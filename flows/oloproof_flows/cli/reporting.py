@@ -64,8 +64,8 @@ def prune(
 ) -> None:
     """Remove old runs, but nothing that a kept run, the baseline or a label rests on."""
     with reporting_errors(as_json):
+        from oloproof_core import housekeeping
         from oloproof_core.reports.wording import counted, some_of
-        from oloproof_core.runs import housekeeping
 
         pruned = housekeeping.prune(config, keep, dry_run)
         if as_json:

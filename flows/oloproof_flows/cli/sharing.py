@@ -10,7 +10,7 @@ import typer
 
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
-from oloproof_flows.cli.output import print_json, print_text, reporting_errors, say
+from oloproof_flows.cli.output import print_json, print_text, reporting_errors, say, say_its_age
 
 runner = typer.Typer(help="Let this machine sign the runs that it makes.", no_args_is_help=True)
 
@@ -81,6 +81,7 @@ def push(
         document = {"run_id": stored.id, **pushed.model_dump(mode="json")}
         print_json(document) if as_json else print_text(printable(on_the_push(pushed, stored.id)))
         if gate:
+            say_its_age(stored.row.started_at)
             raise typer.Exit(5 if pushed.exit_code is None else pushed.exit_code)
 
 

@@ -12,9 +12,10 @@ from oloproof_core.config.source import Source
 from oloproof_core.config.yamlfile import Place
 from oloproof_core.evaluators.base import Check
 from oloproof_core.evaluators.models.base import ModelJudge
+from oloproof_core.jsondata import paths, pick
 from oloproof_core.pipeline.request import Checked, Request
 from oloproof_core.project import ProjectSettings
-from oloproof_core.scrubbing import SECRET_NAME
+from oloproof_core.scrubbing import is_secret_name
 from oloproof_core.systems.http import HttpSettings
 
 STAND_IN = "credential.invalid"
@@ -84,10 +85,11 @@ def _on_the_request(http: HttpSettings) -> Iterator[str]:
         yield "a job cannot set Host or a forwarding header."
     # A job's settings are stored as they are.
     logins = (("password", each) for each in re.findall(r"//[^/@]*:([^/@]*)@", http.url))
-    for name, value in (
-        *http.headers.items(),
-        *re.findall(r"[?&](\w+)=([^&]*)", http.url),
-        *logins,
-    ):
-        if SECRET_NAME.search(name) and "${" not in value:
+    query = re.findall(r"[?&](\w+)=([^&]*)", http.url)
+    for name, value in (*http.headers.items(), *query, *logins):
+        if is_secret_name(name) and "${" not in value:
             yield f"{name} holds a secret. Use `oloproof credentials set`, and ${{NAME}} here."
+    for path in paths(http.body, depth=10):
+        value = pick(http.body, path)
+        if is_secret_name(path) and isinstance(value, str) and "{{" not in value:
+            yield f"the body's {path} looks like a secret. Send it in a header, as a credential."

@@ -60,7 +60,7 @@ def status_of(workspace: Connection, job_id: str, cancel: bool = False) -> Statu
 
 def follow(workspace: Connection, status: Status, say: Callable[[str], None]) -> Status:
     """Until it ends. A workspace that is restarting is waited for."""
-    said_at, heard_at = 0.0, time.monotonic()
+    said_at = heard_at = time.monotonic()
     while status.state is not JobState.ENDED:
         if time.monotonic() - said_at > _SAY_EVERY_S:
             said_at = time.monotonic()

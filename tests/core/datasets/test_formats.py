@@ -115,6 +115,7 @@ def test_other_encodings_are_named(name, encoding):
         ("c.json", '[{"input": ' + "[" * 9000, "limits.nesting"),
         ("c.yaml", "- input: a\n- input: b\n  input: c\n", "c.yaml:3: 'input' was already set"),
         ("c.yaml", "- input: a\n- b\n", "c.yaml:2: each row should be a mapping"),
+        ("c.yaml", "- input:\n    a:\xa0b", "c.yaml:2: the space after this colon"),
         ("c.yaml", "cases: []", "should be a list"),
     ],
     ids=lambda value: value[:30],

@@ -38,7 +38,7 @@ def upgrade() -> None:
         *columns(sa.Float, "started_at"),
         *columns(sa.Float, "finished_at", nullable=True),
         *columns(sa.Integer, "replicates", "min_slice_support"),
-        *columns(sa.Boolean, "nightly", "pinned", "pruned"),
+        *columns(sa.Boolean, "nightly", "pinned", "pruned", "pushed"),
         *columns(sa.JSON, "criteria", "declared_metrics", "slices", "pricing", "policy", "cache"),
         *columns(sa.JSON, "early_stopping", "stop", "result", "config", nullable=True),
         *columns(sa.String, "seal", nullable=True),

@@ -1,14 +1,15 @@
 """Bounding a store that grows every night."""
 
+from oloproof_core.calls.access import Lookup
 from oloproof_core.config.source import Given, Source
-from oloproof_core.errors import ConfigError
+from oloproof_core.errors import ConfigError, OloproofError
+from oloproof_core.push.stage import reviewed_samples
 from oloproof_core.results import Document
 from oloproof_core.runs.baseline import AUTO, resolve
 from oloproof_core.runs.stored import open_store, project_name
 from oloproof_core.store import pruning, runs
 from oloproof_core.store.database import Store
-
-OPENING = "opening"  # held while a run's suite is stored and before its row is
+from oloproof_core.store.locks import OPENING
 
 
 class Pruned(Document):
@@ -16,13 +17,14 @@ class Pruned(Document):
     spared: dict[str, str]  # older runs, and why
 
 
-def prune(config: Given, keep: int, dry_run: bool = False) -> Pruned:
+def prune(config: Given, keep: int, dry_run: bool = False, secrets: Lookup | None = None) -> Pruned:
     """Remove all but the project's `keep` newest runs, and those that something rests on."""
     project = project_name(config)
     with open_store(Source.read(config, "config")) as store, store.locks.exclusive(OPENING):
         if running := runs.running(store):
             raise ConfigError(f"The run {running[0]} is using the store. Prune when it has ended.")
         older, needed = runs.ids(store, project)[max(keep, 1) :], _needed(store, project)
+        needed |= _under_review(project, pruning.pushed_runs(store) & set(older), secrets)
         removed = tuple(run_id for run_id in older if run_id not in needed)
         if not dry_run:
             pruning.remove(store, removed)
@@ -36,3 +38,14 @@ def _needed(store: Store, project: str) -> dict[str, str]:
     if baseline := resolve(store, project, AUTO):
         needed[baseline.id] = "it is the baseline"
     return needed
+
+
+def _under_review(project: str, pushed: set[str], secrets: Lookup | None) -> dict[str, str]:
+    """Reviewers read their cases from this store, and only the workspace knows which."""
+    try:
+        sampled = (
+            {each["run_id"] for each in reviewed_samples(project, secrets)} if pushed else set()
+        )
+    except OloproofError:
+        return dict.fromkeys(pushed, "the workspace cannot be asked whether it is under review")
+    return dict.fromkeys(pushed & sampled, "the workspace drew a sample from it")

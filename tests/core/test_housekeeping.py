@@ -1,8 +1,8 @@
 import pytest
 
 from oloproof_core import ConfigError, compare
+from oloproof_core.housekeeping import prune
 from oloproof_core.labels.items import Sheet
-from oloproof_core.runs.housekeeping import prune
 from oloproof_core.runs.stored import pin_baseline, recent_runs, stored_run
 from tests.support.project import cases
 from tests.support.system import answer
