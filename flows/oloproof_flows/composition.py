@@ -83,6 +83,7 @@ def prune_if_possible(config: str, keep: int) -> None:
 
 def as_state(decide: Callable[[], Result], config: Given) -> State[Any]:
     """No exception leaves a flow: Prefect would store its text."""
+    observer.get().has_begun = True
     try:
         result = decide()
     except Exception as error:

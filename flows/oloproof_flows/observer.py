@@ -11,6 +11,7 @@ from oloproof_core.runs.live import LiveRun
 
 class Observer:
     outcome: Result | OloproofError | None = None  # set before Prefect is told
+    has_begun = False  # Prefect has let the flow start
     allows_adversarial = False  # never a flow parameter: it is for local runs only
 
     @contextmanager

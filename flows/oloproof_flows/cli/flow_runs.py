@@ -20,7 +20,7 @@ from oloproof_flows.cli.output import say
 from oloproof_flows.cli.progress import ProgressDisplay
 from oloproof_flows.server import drain, project_server
 
-_PATIENCE_S = 20
+_TO_BEGIN_S, _TO_END_S = 60, 20
 
 
 def run_as_flow(request: Request, dask_address: str | None, outputs: Outputs) -> Result:
@@ -51,10 +51,12 @@ def _result_of(display: ProgressDisplay) -> Result:
 
 
 def _outwait_prefect(display: ProgressDisplay, outputs: Outputs) -> None:
-    """Prefect's client retries a server that has gone for minutes, when all is already decided."""
-    while display.outcome is None:
+    """Prefect's client retries a server that has gone for minutes on end."""
+    deadline = time.monotonic() + _TO_BEGIN_S
+    while display.outcome is None and (display.has_begun or time.monotonic() < deadline):
         time.sleep(0.5)
-    time.sleep(_PATIENCE_S)
+    if display.has_begun:
+        time.sleep(_TO_END_S)
     say("Prefect's server is not answering, so it may not have this flow run's end.")
     try:
         outputs.conclude(lambda: _result_of(display))
@@ -75,7 +77,6 @@ def _embedded_server(request: Request) -> Iterator[None]:
 def _call_flow(request: Request, dask_address: str | None) -> Any:
     # The command prints its own report; Prefect's log still goes to the server.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "3")  # the outcome does not wait on them
     from oloproof_flows.evaluation import evaluate
 
     state = evaluate(
