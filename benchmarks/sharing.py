@@ -5,6 +5,7 @@ import statistics
 import time
 
 from benchmarks.bench import OURS, peak_megabytes, table
+from oloproof_workspace.projects import id_of
 from tests.support.browser import browser_page
 from tests.support.workspace import served_apart
 
@@ -56,6 +57,12 @@ def _in_a_browser(workspace, folder, run_ids):
         rows = {
             "A run's page in the workspace, 100 cases": small,
             "The same, 100,000 cases": large,
+            "Its project's page": seconds(
+                lambda: page.goto(f"{workspace.url}/projects/{id_of('benchmark')}"), 9
+            ),
+            "Its comparison with the 100": seconds(
+                lambda: page.goto(f"{workspace.url}/runs/{run_ids[0]}?baseline={run_ids[1]}")
+            ),
             "Opening the report of 100,000 cases with content": seconds(
                 lambda: page.goto((folder / "report.html").as_uri())
             ),

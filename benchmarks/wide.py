@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 from benchmarks.bench import OURS, table
+from oloproof_flows.server import local_server
 from tests.support.postgres import postgres_server
 from tests.support.workspace import served_apart
 
@@ -33,6 +34,7 @@ def every_command(bench):
     with (
         served_apart(bench.folder / "wide", "--no-jobs") as workspace,
         postgres_server() as database,
+        local_server(bench.folder / "prefect") as prefect,
     ):
         signed_in = {"OLOPROOF_WORKSPACE_URL": workspace.url, "OLOPROOF_TOKEN": workspace.token()}
 
@@ -46,11 +48,15 @@ def every_command(bench):
                     after_run(project)
             sdk = "import oloproof_core; assert oloproof_core.evaluate(cache='refresh')"
             times.append(bench.once(project, sys.executable, "-c", sdk, **environment).seconds)
+            as_flow = environment | {"PREFECT_API_URL": prefect}
+            times.append(bench.once(project, OURS, "run", "--cache=refresh", **as_flow).seconds)
+            regate = "import oloproof_flows; oloproof_flows.regate()"
+            times.append(bench.once(project, sys.executable, "-c", regate, **as_flow).seconds)
             return name, *(f"{each:.1f}" for each in times)
 
         padded = bench.project(10_000, extra=lambda rng: {"pad": 20_000})
         table(
-            ("Seconds", *COMMANDS, "SDK"),
+            ("Seconds", *COMMANDS, "SDK", "flow", "regate flow"),
             row("30 cases", bench.project(30)),
             row("10,000", bench.project(10_000)),
             row("100,000", bench.project(100_000)),

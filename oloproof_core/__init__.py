@@ -1,7 +1,8 @@
 """The evaluation engine and its SDK."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from oloproof_core import lazy
 
 if TYPE_CHECKING:
     from oloproof_core.errors import ConfigError, OloproofError
@@ -21,12 +22,5 @@ __all__ = [
     "record_usage",
 ]
 
-# Lazy and lightest first, so that a system that only records usage does not import the engine.
-_HOMES = ("errors", "usercode.recording", "results", "sdk")
-
-
-def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"{__name__}.{home}"), name):
-            return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# A system that only records usage does not import the engine.
+__getattr__ = lazy.exports(__name__, __all__, ("errors", "usercode.recording", "results", "sdk"))

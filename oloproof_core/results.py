@@ -231,22 +231,22 @@ class Result(Document):
     release_action: ReleaseAction
     exit_code: int
     confidence_level: float
-    decisions: tuple[Decision, ...]
-    metrics: tuple[Metric, ...]
-    slices: tuple[Metric, ...]
-    weak_slices: tuple[WeakSlice, ...]
-    comparison: Comparison | None
-    plans: tuple[Plan, ...]
-    early_stop: EarlyStop | None
+    decisions: tuple[Decision, ...] = ()
+    metrics: tuple[Metric, ...] = ()
+    slices: tuple[Metric, ...] = ()
+    weak_slices: tuple[WeakSlice, ...] = ()
+    comparison: Comparison | None = None
+    plans: tuple[Plan, ...] = ()
+    early_stop: EarlyStop | None = None
     drift: tuple[Drift, ...] = ()
     trend: tuple[Night, ...] = ()
     spending: Spending
     cache: CacheReport
-    errors: tuple[ErrorGroup, ...]
-    stop: Stop | None
+    errors: tuple[ErrorGroup, ...] = ()
+    stop: Stop | None = None
     n_cases: int
     replicates: int
-    repeated_inputs: int
+    repeated_inputs: int = 0
     push: Pushed | None = None
     is_hosted: bool = False  # decided in a workspace, so no local command can read it
 

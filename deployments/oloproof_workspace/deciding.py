@@ -1,25 +1,24 @@
 """The workspace's own decision: from the per-case records, under the policy that was pinned."""
 
 import logging
-from datetime import UTC, datetime
 
 from oloproof_core.config.policy import Policy, Rule, misfit
 from oloproof_core.config.slices import split_scope
 from oloproof_core.errors import StoreError
-from oloproof_core.gate.release import release
 from oloproof_core.gate.stage import gate
 from oloproof_core.metrics import measure
 from oloproof_core.metrics.frame import Frame
 from oloproof_core.reports.case_table import CaseTable
 from oloproof_core.reports.view import headline
-from oloproof_core.results import CacheReport, Decision, Plan, Pushed, Result, Spending
+from oloproof_core.results import CacheReport, Pushed, Result
 from oloproof_core.runs.baseline import AUTO, resolve
 from oloproof_core.runs.stored import Run
 from oloproof_core.store import failures, labels, runs
-from oloproof_core.vocabulary import DecisionState, ReleaseAction, RunStatus
+from oloproof_core.vocabulary import DecisionState, RunStatus
 from oloproof_workspace import projects
 from oloproof_workspace.errors import Conflict, NotFound
 from oloproof_workspace.tables import Arrival, Project, Runner
+from oloproof_workspace.withholding import unmeasured, withhold
 from oloproof_workspace.workspace import Workspace
 
 CANNOT_DECIDE = "workspace_cannot_decide"
@@ -27,7 +26,6 @@ UNSIGNED = "execution_not_verified"
 OTHERS_LABELS = "ppi_not_verified"
 FIRST_CASES = 100
 
-_WITHHELD = DecisionState.INSUFFICIENT_EVIDENCE
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +107,7 @@ class HostedRun:
             raise
         except Exception as error:  # a pusher described these records, and may have got it wrong
             logger.warning("The records of %s cannot be read: %s", run.id, type(error).__name__)
-            unreadable, result = {rule.id for rule in policy.rules}, self._unmeasured(policy)
+            unreadable, result = {rule.id for rule in policy.rules}, unmeasured(run, policy)
         sides = [self, *filter(None, [baseline])]
         reasons = {
             rule.id: [CANNOT_DECIDE] * (rule.id in unreadable or not self._has_policy)
@@ -117,7 +115,7 @@ class HostedRun:
             for rule in policy.rules
         }
         result = result.model_copy(update={"is_hosted": True})
-        return _withholding(result, policy, {id: why for id, why in reasons.items() if why})
+        return withhold(result, policy, {id: why for id, why in reasons.items() if why})
 
     @property
     def _has_policy(self) -> bool:
@@ -154,19 +152,6 @@ class HostedRun:
         cache = result.cache if self.arrival.is_managed else CacheReport(**run.row.cache)
         return result.model_copy(update={"cache": cache})
 
-    def _unmeasured(self, policy: Policy) -> Result:
-        row = self.run.row
-        empty = "decisions", "metrics", "slices", "weak_slices", "plans", "errors"
-        return Result.model_validate(
-            row.model_dump(include={"project", "system", "status", "completeness", "replicates"})
-            | dict.fromkeys(empty, ())
-            | dict.fromkeys(("comparison", "early_stop", "stop"))
-            | {"run_id": row.id, "system_version": row.declared_version, "cache": row.cache}
-            | {"started_at": datetime.fromtimestamp(row.started_at, UTC), "spending": Spending()}
-            | {"release_action": ReleaseAction.BLOCK, "exit_code": 3, "repeated_inputs": 0}
-            | {"confidence_level": policy.confidence_level, "n_cases": self.run.suite.size}
-        )
-
     def _doubts(self, rule: Rule) -> list[str]:
         run, spec = self.run, self.run.specs.get(rule.metric)
         corrects = spec and not spec.deterministic and rule.kind == "interval_threshold"
@@ -191,31 +176,3 @@ def decided_runs(workspace: Workspace, project: Project) -> set[str]:
     """Those whose stored decision still holds."""
     current = {"project": project.name, "decided_at_revision": project.revision}
     return workspace.column(Arrival, "run_id", **current)
-
-
-def _withholding(result: Result, policy: Policy, reasons: dict[str, list[str]]) -> Result:
-    """A withheld decision blocks whatever `block_on` says: it may be hiding a FAIL."""
-    if not reasons:
-        return result
-    made = {decision.rule_id: decision for decision in result.decisions}
-    decisions = [made.get(rule.id) or _undecided(rule) for rule in policy.rules]
-    for index, each in enumerate(decisions):
-        if why := reasons.get(each.rule_id):
-            withheld = {"state": _WITHHELD, "reasons": tuple(dict.fromkeys(why))}
-            decisions[index] = each.model_copy(update=withheld)
-    strict = policy.model_copy(update={"block_on": (*policy.block_on, _WITHHELD)})
-    action, exit_code = release(decisions, result.stop, strict)
-    plans = [plan for plan in result.plans if plan.rule_id not in reasons]
-    plans += [Plan(rule_id=id, obstacle=why[0]) for id, why in reasons.items()]
-    verdict = {"release_action": action, "exit_code": exit_code}
-    return result.model_copy(
-        update={"decisions": tuple(decisions), "plans": tuple(plans), **verdict}
-    )
-
-
-def _undecided(rule: Rule) -> Decision:
-    unknown = {"estimate": None, "interval": None, "method": None}
-    about = rule.model_dump(include={"metric", "kind", "scope"})
-    return Decision(
-        rule_id=rule.id, requirement="", state=_WITHHELD, reasons=(), **about, **unknown
-    )

@@ -88,7 +88,7 @@ def remove_run(workspace: Workspace, run_id: str) -> None:
     store = workspace.store
     with store.locks.exclusive(OPENING):
         runs.mark_the_dead(store)
-        if runs.running(store) or workspace.find(Job, state="RUNNING"):
+        if runs.running(store) or workspace.find(Job, exit_code=None):
             raise Conflict("A job is using the store. Remove the run when it has ended.")
         if run_id in pruning.labelled_runs(store) or runs.get(store, run_id).pinned:
             raise Conflict("Labels rest on this run, or it is the pinned baseline.")

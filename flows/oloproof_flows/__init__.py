@@ -1,8 +1,9 @@
 """The engine as Prefect tasks and flows."""
 
 import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from oloproof_core import lazy
 
 # Prefect reads these when it is imported, and the processes that we start inherit them.
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -31,12 +32,5 @@ __all__ = [
     "reuse",
 ]
 
-# Lazy, so that a command that needs no Prefect does not import it.
-_HOMES = ("states", "tasks", "opening", "evaluation")
-
-
-def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"{__name__}.{home}"), name):
-            return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# A command that needs no Prefect does not import it.
+__getattr__ = lazy.exports(__name__, __all__, ("states", "tasks", "opening", "evaluation"))

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from oloproof_core.calls.access import Access
 from oloproof_core.config.limits import Limits
 from oloproof_core.config.metrics import MetricSpec
-from oloproof_core.config.model import Name, Settings, Text
+from oloproof_core.config.model import Name, Settings, Text, problem
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.cells import read_like
 from oloproof_core.jsondata import ABSENT, Json, canonical, digest, paths, pick
@@ -65,6 +65,13 @@ class Evaluator(Settings, ABC):
     def _load(self, given: Resources) -> str:
         """Returns a digest of what it read, which becomes part of the evaluator's version."""
         return ""
+
+    def require_scorable(self, option: str, lowest: float, highest: float) -> None:
+        """For an evaluator whose `option` makes it give a score."""
+        if lowest >= highest:
+            raise problem("should be [lowest, highest].", option)
+        if self.on_execution_error == "fail":
+            raise problem("`fail` is for pass rates; a score has no failure.", "on_execution_error")
 
     def files(self) -> dict[str, str]:
         """The options that name a file to read, with their paths."""

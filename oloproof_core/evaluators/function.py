@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from oloproof_core.config.metrics import MetricSpec
-from oloproof_core.config.model import Number, Positive, problem
+from oloproof_core.config.model import Number, Positive
 from oloproof_core.errors import CallFailed, ConfigError, suggest
 from oloproof_core.evaluators.base import Judge, Resources
 from oloproof_core.jsondata import Json, encode
@@ -35,10 +35,8 @@ class Python(Judge):
 
     @model_validator(mode="after")
     def _has_a_usable_range(self) -> Self:
-        if self.range and self.on_execution_error == "fail":
-            raise problem("`fail` is for pass rates; a score has no failure.", "on_execution_error")
-        if self._ends[0] >= self._ends[1]:
-            raise problem("should be [lowest, highest].", "range")
+        if self.range:
+            self.require_scorable("range", *self._ends)
         return self
 
     @property

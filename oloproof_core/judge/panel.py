@@ -63,15 +63,15 @@ class Panel:
     def _still_holds(self, spec: MetricSpec, stored: dict[Sample, Verdict]) -> bool:
         """An exact function may read files that its version does not cover, so a few are redone."""
         harness = self._harness
-        if not (self._verifies and spec.deterministic):
-            return True
-        with harness.spot_checking:
-            if spec.id not in harness.verdicts_hold:
-                again: dict[Sample, Outcome[Verdict]] = {}
-                some = list(stored)[:_SPOT_CHECKS]
-                harness.thread.run(harness.judges[spec.id].run(some, again.__setitem__))
-                harness.verdicts_hold[spec.id] = all(again[s].result == stored[s] for s in again)
-        return harness.verdicts_hold[spec.id]
+
+        def redone_alike() -> bool:
+            again: dict[Sample, Outcome[Verdict]] = {}
+            some = list(stored)[:_SPOT_CHECKS]
+            harness.thread.run(harness.judges[spec.id].run(some, again.__setitem__))
+            return all(again[each].result == stored[each] for each in again)
+
+        is_checked = self._verifies and spec.deterministic
+        return not is_checked or harness.spot_checks.get(spec.id, redone_alike)
 
     async def _ask(self, spec: MetricSpec, keys: dict[Sample, str]) -> None:
         writer = Writer(self._keep)

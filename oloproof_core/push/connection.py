@@ -15,6 +15,7 @@ from oloproof_core.jsondata import Json, encode
 from oloproof_core.push import local_files
 
 URL_VARIABLE, TOKEN_VARIABLE, LOGIN_FILE = "OLOPROOF_WORKSPACE_URL", "OLOPROOF_TOKEN", "login.json"
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 
 _RETRY_AFTER_S = (0.3, 1, 2)
 _TIMEOUT = httpx.Timeout(300, connect=5)

@@ -14,7 +14,7 @@ from oloproof_core.evaluators.models.base import ModelJudge
 from oloproof_core.project import Project
 from oloproof_core.records import Answer, Call, Sample, Verdict
 from oloproof_core.runs.meter import Meter
-from oloproof_core.threads import LoopThread
+from oloproof_core.threads import LoopThread, Once
 
 _MOST_SHARDS_JUDGED_AT_ONCE = 64  # each holds a page of cases
 
@@ -34,8 +34,7 @@ class Harness:
         self.judging_slots = threading.Semaphore(min(slots.judge + 1, _MOST_SHARDS_JUDGED_AT_ONCE))
         self.judging_over = self._halted = False
         self.judged_before: dict[str, Sample] = {}  # by criterion: a sample that got its verdict
-        self.verdicts_hold: dict[str, bool] = {}  # by criterion, once its cache is spot-checked
-        self.spot_checking = threading.Lock()
+        self.spot_checks = Once[bool]()  # by criterion: whether its cached verdicts hold
         self._judge_calls = asyncio.Semaphore(slots.judge)
         watch = OutageWatch(answered_before) if answered_before and project.system.is_live else None
         self.system: Dispatcher[Call, Answer] = Dispatcher(

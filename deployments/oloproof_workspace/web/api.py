@@ -8,6 +8,7 @@ from pydantic import Field
 
 from oloproof_core.config.model import Name
 from oloproof_core.config.policy import Policy
+from oloproof_core.push.connection import DEVICE_GRANT
 from oloproof_core.push.signing import public_key
 from oloproof_core.push.wire import Closing, Manifest, Wanted, Wire
 from oloproof_core.results import Pushed, Result
@@ -16,8 +17,6 @@ from oloproof_workspace.deciding import HostedRun
 from oloproof_workspace.tables import Runner, Token
 from oloproof_workspace.web.auth import ApiAdmin, ApiMember, ApiReader, Here, address_of, throttle
 from oloproof_workspace.web.fields import Id
-
-DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 
 
 class Problem(Wire):

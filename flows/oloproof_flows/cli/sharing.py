@@ -14,19 +14,17 @@ from oloproof_flows.cli.output import print_json, print_text, reporting_errors, 
 
 runner = typer.Typer(help="Let this machine sign the runs that it makes.", no_args_is_help=True)
 
-_DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
-
 
 def login(url: Annotated[str, typer.Option(help="The workspace's address.")]) -> None:
     """Sign in to a workspace, by approving a short code in your browser."""
     with reporting_errors():
         from oloproof_core.push import local_files
-        from oloproof_core.push.connection import LOGIN_FILE, Connection
+        from oloproof_core.push.connection import DEVICE_GRANT, LOGIN_FILE, Connection
 
         with closing(Connection(url)) as workspace:
             asked = workspace.ask("POST", "/oauth/device_authorization")
             print(f"Open {asked['verification_uri']} and enter {asked['user_code']}", flush=True)
-            form = {"grant_type": _DEVICE_GRANT, "device_code": asked["device_code"]}
+            form = {"grant_type": DEVICE_GRANT, "device_code": asked["device_code"]}
             interval, answer = asked["interval"], {"error": "authorization_pending"}
             while answer.get("error") in ("authorization_pending", "slow_down"):
                 interval += 5 * (answer["error"] == "slow_down")

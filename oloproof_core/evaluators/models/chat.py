@@ -40,10 +40,8 @@ class RubricJudge(ModelJudge):
     def _is_usable(self) -> Self:
         if self.rubric_text and self.rubric_file:
             raise problem("give `rubric_text` or `rubric_file`, not both.")
-        if self.scale and self.scale[0] >= self.scale[1]:
-            raise problem("should be [lowest, highest].", "scale")
-        if self.scale and self.on_execution_error == "fail":
-            raise problem("`fail` is for pass rates; a score has no failure.", "on_execution_error")
+        if self.scale:
+            self.require_scorable("scale", *self.scale)
         return self
 
     def prepare(self, given: Resources) -> MetricSpec:
