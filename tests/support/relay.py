@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 class Relay:
     def __init__(self, url):
-        self._target, self._open, self.is_cut = urlsplit(url).port, [], False
+        self._target, self._open, self.is_cut = urlsplit(url).port, set(), False
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._target}", f":{self._listener.getsockname()[1]}")
         _start(self._accept)
@@ -17,23 +17,29 @@ class Relay:
         return self
 
     def __exit__(self, *_):
-        self._open.append(self._listener)
         self.cut()
+        _hang_up(self._listener)
+        self._listener.close()
 
     def cut(self):
         self.is_cut = True
-        while self._open:
-            _hang_up(self._open.pop())
+        for connection in self._open.copy():
+            _hang_up(connection)
 
     def _accept(self):
         with suppress(OSError):
             while True:
-                near = self._listener.accept()[0]
-                far = socket.create_connection(("127.0.0.1", self._target))
-                self._open += [near, far]
-                for pair in ((near, far), (far, near)):
-                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    _start(self._pass_on, *pair)
+                _start(self._serve, self._listener.accept()[0])
+
+    def _serve(self, near):
+        with suppress(OSError), near, socket.create_connection(("127.0.0.1", self._target)) as far:
+            self._open |= {near, far}
+            for connection in (near, far):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            replies = _start(self._pass_on, far, near)
+            self._pass_on(near, far)
+            replies.join()
+            self._open -= {near, far}
 
     def _pass_on(self, source, sink):
         with suppress(OSError):
@@ -45,8 +51,8 @@ class Relay:
 def _hang_up(connection):
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
-    connection.close()
 
 
 def _start(work, *arguments):
-    threading.Thread(target=work, args=arguments, daemon=True).start()
+    (thread := threading.Thread(target=work, args=arguments, daemon=True)).start()
+    return thread
