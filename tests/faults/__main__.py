@@ -1,3 +1,4 @@
+import signal
 import sys
 import tempfile
 import time
@@ -9,6 +10,7 @@ from tests.faults import Trial
 from tests.support.postgres import postgres_server
 from tests.support.prefect_api import PrefectApi
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it otherwise
 first, last = map(int, sys.argv[1:])
 failed = []
 with (
