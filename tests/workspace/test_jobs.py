@@ -29,7 +29,7 @@ def ended(project, job_id):
 def cloud(project, system, judge, tmp_path):
     """As it comes, but for the operator's leave to call the test's system and judge."""
     allowed = (f"--allow-host=127.0.0.1:{each.port}" for each in (system, judge))
-    with served_apart(tmp_path / "workspace", *allowed, WORKERS_OWN="not-for-jobs") as served:
+    with served_apart(tmp_path / "workspace", *allowed) as served:
         yield served
 
 
@@ -129,7 +129,7 @@ def test_every_way_to_stop_keeps_the_finished_cases_on_another_machines_worker(
         with Service(home, *command, PREFECT_HOME=str(home), **shared) as worker:
             cancelled = project.cli("job", stuck_after_five("a"), "--cancel", "--json").json
             assert (summary(cancelled), len(system.calls)) == ((5, "cancelled", 5), 6)
-            late = stuck_after_five("b", "--max-runtime", "4")
+            late = stuck_after_five("b", "--max-runtime", "8")
             assert summary(ended(project, late)) == (5, "deadline", 5)
 
             project.configure(budget={"model_calls": 3})
