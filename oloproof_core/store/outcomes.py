@@ -45,19 +45,17 @@ def of_cases(
 ) -> Iterator[Outcome]:
     key = _C.position, func.coalesce(_E.replicate, 0)
     texts = _E.detail, _C.input, _C.expected, _C.meta, SOURCE.c.output, SOURCE.c.artifacts
-    columns = select(
+    joined = CASES.outerjoin(EXECUTIONS, and_(_E.run_id == run.id, _E.position == _C.position))
+    statement = select(
         *key,
         _C.case_id,
         *(_E[name] for name in Outcome._fields[3:12]),
         *(text if content else null().label(text.name) for text in texts),
-    )
+    ).select_from(joined.outerjoin(SOURCE, is_source()) if content else joined)
     for some in in_chunks(positions):
         verdicts: dict[tuple[int, int], Verdicts] = defaultdict(dict)
         for criterion, position, replicate, *verdict in judgments.of_cases(store, run, some):
             verdicts[position, replicate][criterion] = tuple(verdict)
-        its_own = and_(_E.run_id == run.id, _E.position == _C.position, among(_E.position, some))
-        joined = CASES.outerjoin(EXECUTIONS, its_own)
-        wanted = columns.select_from(joined.outerjoin(SOURCE, is_source()) if content else joined)
-        wanted = wanted.where(_C.suite == run.suite, among(_C.position, some))
+        wanted = statement.where(_C.suite == run.suite, among(_C.position, some))
         for page in store.pages(wanted, key):
             yield from (Outcome._make((*row, verdicts[row[0], row[1]])) for row in page)
