@@ -37,7 +37,7 @@ class HostedRun:
             raise NotFound("There is no such run.")
         self.workspace, self.arrival = workspace, arrival
         self.project: Project = projects.named(workspace, arrival.project)
-        self.run = Run(store, runs.get(store, run_id))
+        self.run = Run.load(store, run_id)
         if self.run.row.status == RunStatus.RUNNING:
             raise Conflict("This run is still going, so it has no verdict yet.")
         key = arrival.signed_with

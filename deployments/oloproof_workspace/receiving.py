@@ -53,9 +53,13 @@ def begin(workspace: Workspace, manifest: Manifest, email: str, key: str | None)
         return _lacking(workspace, manifest)
 
 
-def take_part(workspace: Workspace, run_id: str, name: str, body: bytes) -> None:
-    if name_of(body) != name:
+def require_named(name: str, part: bytes) -> None:
+    if name_of(part) != name:
         raise Refused("This part does not match its digest.")
+
+
+def take_part(workspace: Workspace, run_id: str, name: str, body: bytes) -> None:
+    require_named(name, body)
     part = Part.model_validate_json(body)
     with workspace.store.locks.exclusive(OPENING):
         manifest = manifest_of(workspace, run_id)
@@ -90,9 +94,10 @@ def remove_run(workspace: Workspace, run_id: str) -> None:
         runs.mark_the_dead(store)
         if runs.running(store) or workspace.find(Job, exit_code=None):
             raise Conflict("A job is using the store. Remove the run when it has ended.")
-        if run_id in pruning.labelled_runs(store) or runs.get(store, run_id).pinned:
+        row = runs.get(store, run_id)
+        if run_id in pruning.labelled_runs(store) or row.pinned:
             raise Conflict("Labels rest on this run, or it is the pinned baseline.")
-        project = projects.named(workspace, runs.get(store, run_id).project)
+        project = projects.named(workspace, row.project)
         runs.forget_baseline(store, run_id)
         workspace.remove(ReceivedPart)
         pruning.remove(store, [run_id])

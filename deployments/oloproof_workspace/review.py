@@ -11,7 +11,7 @@ from oloproof_core.jsondata import Json
 from oloproof_core.labels import validation
 from oloproof_core.labels.items import Sheet, choices, read_label
 from oloproof_core.runs.stored import Run
-from oloproof_core.store import labels, runs
+from oloproof_core.store import labels
 from oloproof_core.store.tables import SAMPLES, SampleRow
 from oloproof_workspace import projects
 from oloproof_workspace.errors import NotFound, Refused
@@ -56,7 +56,7 @@ class Review:
         if not (found := queues(workspace, id=sample_id)):
             raise NotFound("There is no such sample.")
         self._workspace, (self.sample, self.size, self.done) = workspace, found[0]
-        self.run = Run(workspace.store, runs.get(workspace.store, self.sample.run_id))
+        self.run = Run.load(workspace.store, self.sample.run_id)
         self.spec: MetricSpec = self.run.specs[self.sample.criterion]
 
     def next_item(self) -> ReviewItem | None:

@@ -15,7 +15,7 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.jsondata import as_text, digest
 from oloproof_core.labels.items import Sheet, choices, read_label
 from oloproof_core.runs.stored import Run
-from oloproof_core.store import labels, runs
+from oloproof_core.store import labels
 from oloproof_core.store.database import Store
 
 _COLUMNS = ("item", "case_id", "input", "expected", "artifacts", "output", "label", "note")
@@ -46,9 +46,7 @@ def import_labels(store: Store, project: str, path: Path) -> dict[str, int]:
     @cache
     def spec_of(sample_id: str) -> MetricSpec | None:
         sample = labels.sample_named(store, project, sample_id)
-        return (
-            Run(store, runs.get(store, sample.run_id)).specs[sample.criterion] if sample else None
-        )
+        return Run.load(store, sample.run_id).specs[sample.criterion] if sample else None
 
     found: dict[str, dict[int, tuple[int, float, str | None]]] = defaultdict(dict)
     counts: dict[str, int] = defaultdict(int)

@@ -15,7 +15,7 @@ def take_in(store: Store, samples: Iterable[Json]) -> Iterator[str]:
         run_id, criterion = each["run_id"], each["criterion"]
         if not (each["labels"] and runs.exists(store, run_id)):
             continue
-        sheet = Sheet(Run(store, runs.get(store, run_id)), criterion, each["seed"])
+        sheet = Sheet(Run.load(store, run_id), criterion, each["seed"])
         if sheet.sample.seed != each["seed"]:  # labels from two draws are a sample of neither
             yield f"{criterion} of {run_id} has a sample of its own here, which stays."
             continue

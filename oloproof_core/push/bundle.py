@@ -13,7 +13,7 @@ from oloproof_core.push.redaction import Record, Redactor
 from oloproof_core.reports.history import as_decided
 from oloproof_core.results import Result
 from oloproof_core.runs.stored import Run
-from oloproof_core.store import dumps, runs
+from oloproof_core.store import dumps
 from oloproof_core.vocabulary import RunStatus
 
 PROJECT_KEY = "OLOPROOF_PROJECT_KEY"
@@ -23,7 +23,7 @@ _SHORTEST_KEY = 24
 
 class Bundle:
     def __init__(self, run: Run) -> None:
-        self._run = Run(run.store, runs.get(run.store, run.id))  # as it is now that it has ended
+        self._run = Run.load(run.store, run.id)  # as it is now that it has ended
         if self._run.row.status == RunStatus.RUNNING:
             raise ConfigError("A run is pushed once it has been gated.")
         secret = os.environ.get(PROJECT_KEY, "").strip() or run.store.secret

@@ -41,6 +41,10 @@ class Run:
         self.baseline_id = row.baseline_id
         self.early_stopping = EarlyStopping(**row.early_stopping) if row.early_stopping else None
 
+    @staticmethod
+    def load(store: Store, run_id: str) -> "Run":
+        return Run(store, runs.get(store, run_id))
+
     @property
     def n_calls(self) -> int:
         return self.suite.size * self.row.replicates
@@ -51,7 +55,7 @@ class Run:
 
     @property
     def baseline(self) -> "Run | None":
-        return Run(self.store, runs.get(self.store, self.baseline_id)) if self.baseline_id else None
+        return Run.load(self.store, self.baseline_id) if self.baseline_id else None
 
     @cached_property
     def groups(self) -> list[int] | None:

@@ -106,8 +106,8 @@ def current(workspace: Workspace, job_id: str) -> Job:
     if job.state != JobState.RUNNING or store.locks.is_held(job.id):
         return job
     runs.mark_the_dead(store)
-    if runs.exists(store, job.run_id):
-        end(workspace, job.id, as_decided(Run(store, runs.get(store, job.run_id))))
+    if run := run_of(workspace, job):
+        end(workspace, job.id, as_decided(run))
     else:
         end(workspace, job.id, OloproofError("The job's worker died before its run began."))
     return workspace.get(Job, id=job_id)
@@ -115,7 +115,7 @@ def current(workspace: Workspace, job_id: str) -> Job:
 
 def run_of(workspace: Workspace, job: Job) -> Run | None:
     store = workspace.store
-    return Run(store, runs.get(store, job.run_id)) if runs.exists(store, job.run_id) else None
+    return Run.load(store, job.run_id) if runs.exists(store, job.run_id) else None
 
 
 def status(workspace: Workspace, job: Job) -> Status:

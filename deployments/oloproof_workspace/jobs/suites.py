@@ -8,12 +8,12 @@ from oloproof_core.config.limits import Limits
 from oloproof_core.datasets.rows import Row
 from oloproof_core.datasets.suite import Suite, as_written
 from oloproof_core.jsondata import parse
-from oloproof_core.push.parts import name_of
 from oloproof_core.records import Case
 from oloproof_core.store import dumps, suites
 from oloproof_core.store.locks import OPENING
 from oloproof_flows.cloud.order import Order, SuitePart
 from oloproof_workspace.errors import Refused
+from oloproof_workspace.receiving import require_named
 from oloproof_workspace.tables import Job, Upload
 from oloproof_workspace.workspace import DAY_S, Workspace, table_of
 
@@ -22,8 +22,7 @@ _WRAPPING = 3  # levels of a part above a case's own
 
 
 def take_part(workspace: Workspace, name: str, body: bytes) -> None:
-    if name_of(body) != name:
-        raise Refused("This part does not match its digest.")
+    require_named(name, body)
     _read(body)
     now = time.time()
     workspace.store.write(_UPLOADS.delete().where(_UPLOADS.c.received_at < now - 30 * DAY_S))

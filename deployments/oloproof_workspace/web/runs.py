@@ -26,6 +26,8 @@ from oloproof_workspace.workspace import Workspace
 
 router = APIRouter()
 
+Baseline = Annotated[str, Query(pattern=r"^\w{0,100}$")]
+
 _RUNS_A_PAGE = 25
 
 
@@ -79,7 +81,7 @@ def run(
     request: Request,
     _: Reader,
     run_id: Id,
-    baseline: Annotated[str, Query(pattern=r"^\w{0,100}$")] = "",
+    baseline: Baseline = "",
 ) -> Response:
     hosted = HostedRun(workspace, run_id)
     result, rows = hosted.result(), hosted.arrival.first_cases
@@ -109,7 +111,7 @@ def report(
     workspace: Here,
     _: Reader,
     run_id: Id,
-    baseline: Annotated[str, Query(pattern=r"^\w{0,100}$")] = "",
+    baseline: Baseline = "",
 ) -> Response:
     hosted = HostedRun(workspace, run_id)
     result = _compared(hosted, baseline) if baseline else hosted.result()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from oloproof_core.errors import ConfigError, OloproofError, as_known_error
-from oloproof_flows.cli.output import print_result, print_text, reporting_errors
+from oloproof_flows.cli.output import print_result, print_text, reporting_errors, say
 
 if TYPE_CHECKING:
     from oloproof_core.results import Result
@@ -63,7 +63,7 @@ class Outputs:
         from oloproof_core.reports.view import view_of
 
         if not sys.stderr.isatty():  # a CI job's log keeps what the summary leaves out
-            print(as_plain_text(result), file=sys.stderr)
+            say(as_plain_text(result))
         print_text(as_markdown(view_of(result.without_error_text())))
 
     def _report_failure(self, why: str) -> None:

@@ -1,7 +1,6 @@
 """`run` as a Prefect flow run in this process."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -68,7 +67,7 @@ def _outwait_prefect(display: ProgressDisplay, outputs: Outputs) -> None:
 def _embedded_server(request: Request) -> Iterator[None]:
     with request.checked() as checked:  # a mistake should not have to wait for the server
         folder = checked.project.source.folder
-        print("Starting an embedded Prefect server…", file=sys.stderr)
+        say("Starting an embedded Prefect server…")
     del checked
     with project_server(folder):
         yield
@@ -90,7 +89,7 @@ def _call_flow(request: Request, dask_address: str | None) -> Any:
         push=request.push_to is not None,
         return_state=True,
     )
-    print(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}", file=sys.stderr)
+    say(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}")
     return state
 
 
