@@ -1,7 +1,7 @@
 """Runs commands in forks of a process that has already imported the libraries.
 
 Most of a short command's time is imports. Each command is still a process of its own, with its own
-environment, folder and exit code. Commands that a test signals or measures are started afresh.
+environment, folder and exit code. Commands that a test measures are started afresh.
 """
 
 import gc
@@ -24,16 +24,30 @@ _TIME_LIMIT_S = 200
 
 def run_script(arguments, folder, environment):
     """The exit code, output and error output of a Python script."""
-    parent = _parent(frozenset(i for i in environment.items() if i[0].startswith(_READ_ON_IMPORT)))
     with tempfile.TemporaryDirectory() as logs:
+        code = Fork(arguments, folder, environment, logs).wait()
+        return code, *(Path(logs, stream).read_text() for stream in "12")
+
+
+class Fork:
+    """A script that writes to the files `1` and `2` in `logs`. One may run at a time."""
+
+    def __init__(self, arguments, folder, environment, logs):
+        settings = frozenset(i for i in environment.items() if i[0].startswith(_READ_ON_IMPORT))
+        self._parent = _parent(settings)
         request = [[os.fsdecode(each) for each in arguments], str(folder), environment, logs]
-        print(json.dumps(request), file=parent.stdin, flush=True)
+        print(json.dumps(request), file=self._parent.stdin, flush=True)
+        self.pid = self._next_number()
+
+    def wait(self):
+        return self._next_number()
+
+    def _next_number(self):
         try:
-            code = int(parent.stdout.readline())
+            return int(self._parent.stdout.readline())
         except BaseException:  # its late answer must not be taken for the next command's
             _parent.cache_clear()
             raise
-        return code, *(Path(logs, stream).read_text() for stream in "12")
 
 
 @cache
@@ -47,6 +61,7 @@ def _parent(settings):
 
 def _become(arguments, folder, environment, logs):
     os.setsid()
+    print(os.getpid(), flush=True)
     signal.alarm(_TIME_LIMIT_S)
     os.chdir(folder)
     os.environ.clear()
