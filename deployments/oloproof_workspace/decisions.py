@@ -149,6 +149,14 @@ class HostedRun:
         return Frame(self.run)
 
     @property
+    def _stopped_as_planned(self) -> bool:
+        """A plan of the pusher's own could have its only interim analysis at a lucky point."""
+        plan = self.run.early_stopping
+        if plan is None or plan.stopped_after is None:
+            return True
+        return plan.is_standard and plan.stopped_after in self.run.schedule.interim_analyses
+
+    @property
     def _has_policy(self) -> bool:
         return self.is_pinned or self.upload.is_managed
 
@@ -221,11 +229,11 @@ class HostedRun:
         return value in self._frame.slices(path)
 
     def _measured(self, policy: Policy, unreadable: set[str], baseline: HostedRun | None) -> Result:
-        run, plan = self.run, self.run.early_stopping
+        run = self.run
         if run.baseline_id != (baseline_id := baseline.run.id if baseline else None):
             run = run.with_columns(baseline_id=baseline_id)
-        if plan and plan.stopped_after not in (None, *run.schedule.interim_analyses):
-            raise ValueError("it stopped between its interim analyses")
+        if not self._stopped_as_planned:
+            raise ValueError("it stopped at no interim analysis of a standard plan")
         rules = tuple(rule for rule in policy.rules if rule.id not in unreadable)
         run = run.with_policy(policy.model_copy(update={"rules": rules}))
         result = decide(run, Measurement(run, baseline._frame if baseline else None))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
 
 from oloproof_core.config.git import checkout_of
 from oloproof_core.config.overrides import without_secrets
@@ -30,7 +31,7 @@ from oloproof_core.results import Pushed, Result, Spending, Stop
 from oloproof_core.store import cached_answers, judgments, runs, spending, suites
 from oloproof_core.store.locks import OPENING
 from oloproof_core.store.lookup import open_store
-from oloproof_core.store.run import Run
+from oloproof_core.store.run import EarlyStopping, Run
 from oloproof_core.store.tables import RunRow
 from oloproof_core.vocabulary import Completeness, Experiment, RunStatus, StopReason
 
@@ -184,7 +185,7 @@ def new_row(options: RunOptions, project: Project, policy: Policy, suite: str) -
     )
 
 
-def _early_stopping(policy: Policy, project: Project, nightly: bool) -> dict[str, int] | None:
+def _early_stopping(policy: Policy, project: Project, nightly: bool) -> dict[str, Any] | None:
     """Each version has its own order, so that fixing the failures of one start is not enough."""
     chosen = policy.early_stopping_seed
     # Without a build version, each run may meet another system.
@@ -192,5 +193,5 @@ def _early_stopping(policy: Policy, project: Project, nightly: bool) -> dict[str
     seed = secrets.randbits(31)
     if is_one_system or chosen is not None:
         seed = int(digest(chosen, project.system_version)[:7], 16)
-    plan = {"seed": seed, "first_look": policy.early_stopping_batch_size}
-    return plan if policy.early_stopping else None
+    plan = EarlyStopping.new(seed, policy.early_stopping_batch_size)
+    return plan.model_dump(exclude_defaults=True) if policy.early_stopping else None

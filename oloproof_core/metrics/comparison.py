@@ -52,6 +52,7 @@ class Pairing:
             tail=own.tail * self.old.share,
             grouped=own.grouped or baseline.suite.grouped,
             time_ordered=own.time_ordered or baseline.suite.time_ordered,
+            looks=None,
         )
 
     def can_compare(self, spec: MetricSpec) -> bool:

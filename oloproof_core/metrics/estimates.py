@@ -11,11 +11,18 @@ import numpy as np
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.metrics.values import Values, ends_of
 from oloproof_core.results import Interval, Metric
-from oloproof_core.stats import methods, paired_quantiles, quantile, unpaired, unpaired_rates
+from oloproof_core.stats import (
+    methods,
+    paired_quantiles,
+    quantile,
+    spending,
+    unpaired,
+    unpaired_rates,
+)
 from oloproof_core.stats.binomial import Counts
 from oloproof_core.stats.correction import Corrected
 from oloproof_core.stats.gaffke import Gaffke
-from oloproof_core.stats.numerics import Bounds
+from oloproof_core.stats.numerics import Bounds, Ints
 from oloproof_core.stats.ranking import RocAuc, average_precision
 from oloproof_core.vocabulary import MISSING_DROPPED, NOT_RUN
 
@@ -24,12 +31,24 @@ Bounder = Callable[[float, float], Bounds]  # takes a tail and a sample size fac
 _NO_METHOD, _DEPENDENT = "unsupported_method", "unsupported_dependence_structure"
 
 
+class Looks(NamedTuple):
+    """The interim analyses of a run that spends exactly, up to the one being made."""
+
+    places: Ints  # of each case in the run's order
+    ends: Sequence[int]  # how many cases each analysis read
+
+    def sizes(self, cases: Ints) -> tuple[int, ...]:
+        """How many of these cases each analysis read."""
+        return tuple(np.searchsorted(np.sort(self.places[cases]), self.ends).tolist())
+
+
 class Design(NamedTuple):
     tail: float
     replicated: bool = False
     grouped: bool = False
     time_ordered: bool = False
     allow_approximate: bool = False
+    looks: Looks | None = None
 
 
 class Side(NamedTuple):
@@ -47,6 +66,9 @@ class Estimate:
     tail: float
     bounder: Bounder | None = None
     without_duplicates: Estimate | None = None
+    # Those of a sequential method. A split budget or another sample size takes the bounder's, which
+    # widen steadily as the tail shrinks, as Holm's procedure needs.
+    bounds: Bounds | None = None
 
     def at(self, *, tests: int = 1, scale: float = 1) -> Metric:
         """With the error budget split over several tests, or with `scale` times the cases."""
@@ -56,7 +78,8 @@ class Estimate:
             name: round(count * scale) for name in counts if (count := getattr(metric, name))
         }
         if self.bounder:
-            lower, upper = self.bounder(self.tail / tests, scale)
+            own = self.bounds if tests == scale == 1 else None
+            lower, upper = own or self.bounder(self.tail / tests, scale)
             update["interval"] = Interval(lower=_finite(lower), upper=_finite(upper))
         if self.without_duplicates:
             update["without_duplicates"] = self.without_duplicates.at(tests=tests, scale=scale)
@@ -70,6 +93,7 @@ class _Finding:
     bounder: Bounder | None = None
     models_groups: bool = False
     extra: dict[str, Any] = field(default_factory=dict)
+    bounds: Bounds | None = None
 
 
 def estimate_metric(
@@ -233,7 +257,8 @@ def _estimate(
         **values.counts(),
         **finding.extra,
     )
-    estimate = Estimate(metric, design.tail, None if no_method else finding.bounder)
+    bounder = None if no_method else finding.bounder
+    estimate = Estimate(metric, design.tail, bounder, bounds=finding.bounds)
     estimate.metric = estimate.at()
     return estimate
 
@@ -243,6 +268,9 @@ def _mean(spec: MetricSpec, values: Values, design: Design) -> _Finding:
         counts = _outcomes(values)
         observed = counts.passes + counts.failures
         rate = counts.passes / observed if observed else None
+        if design.looks and sum(counts) and design.looks.ends[-1] <= spending.MOST_CASES:
+            bounds = spending.bounds(counts, design.looks.sizes(values.group), design.tail)
+            return _Finding(rate, methods.EXACT_SPENDING, counts.bounds, bounds=bounds)
         return _Finding(rate, methods.CLOPPER_PEARSON, counts.bounds if sum(counts) else None)
     method = methods.GAFFKE_GROUPED if design.grouped else methods.GAFFKE
     return _bounded(values, ends_of(spec), method)

@@ -13,7 +13,7 @@ from oloproof_core.config.pricing import cost_usd
 from oloproof_core.config.recorded_slices import is_recorded
 from oloproof_core.jsondata import Json, first_key
 from oloproof_core.metrics import recorded
-from oloproof_core.metrics.estimates import Design
+from oloproof_core.metrics.estimates import Design, Looks
 from oloproof_core.metrics.values import Cells, Values, all_pass, code_of
 from oloproof_core.records import Usage
 from oloproof_core.stats.numerics import Floats, Ints
@@ -46,7 +46,16 @@ class Frame:
             grouped=suite.grouped,
             time_ordered=suite.time_ordered,
             allow_approximate=policy.allow_approximate_methods,
+            looks=self._looks,
         )
+
+    @cached_property
+    def _looks(self) -> Looks | None:
+        plan, schedule = self.run.early_stopping, self.run.schedule
+        if not (plan and plan.spends_exactly and self.cases in schedule.interim_analyses):
+            return None
+        ends = [end for end in schedule.interim_analyses if end <= self.cases]
+        return Looks(np.argsort(schedule.order), ends)
 
     def values(self, spec: MetricSpec) -> Values:
         if spec.id not in self._values:
@@ -97,6 +106,8 @@ class Frame:
     def without_duplicates(self, spec: MetricSpec, cases: Ints) -> Ints:
         """The cases that count, keeping only the first case or group with each input."""
         counted = cases[self.values(spec).exclusion[cases] == 0]
+        if self._looks:  # exact spending needs each analysis to keep the cases of the last
+            counted = counted[np.argsort(self._looks.places[counted])]
         _, firsts = np.unique(self._originals[counted], return_index=True)
         return np.extract(np.isin(self.group[counted], self.group[counted[firsts]]), counted)
 

@@ -5,6 +5,7 @@ takes a new version.
 """
 
 CLOPPER_PEARSON = "clopper_pearson/1"
+EXACT_SPENDING = "exact_spending/1"
 GAFFKE = "gaffke/1"
 GAFFKE_GROUPED = "gaffke_grouped/1"
 GAFFKE_PAIRED = "gaffke_paired/1"
@@ -20,6 +21,7 @@ DELONG_LOGIT = "delong_logit/1"
 ADMITTED = frozenset(
     {
         CLOPPER_PEARSON,
+        EXACT_SPENDING,
         GAFFKE,
         GAFFKE_GROUPED,
         GAFFKE_PAIRED,

@@ -3,7 +3,7 @@
 import math
 from itertools import count, takewhile
 
-GROWTH = 1.5
+GROWTH = 1.2
 _EARLY_SHARE = 0.2
 
 

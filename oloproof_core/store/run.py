@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import Annotated, Any, Final
+from typing import Annotated, Any, Final, Self
 
 from pydantic import Field
 
@@ -20,11 +20,25 @@ from oloproof_core.vocabulary import BaselineChoice
 
 
 class EarlyStopping(Document):
+    """A run's plan. The defaults are the plan of the runs that were stored without these fields."""
+
     seed: int
     first_look: int
     stopped_after: int | None = None  # cases
-    growth: Annotated[float, Field(ge=1.1)] = sequential.GROWTH
+    growth: Annotated[float, Field(ge=1.1)] = 1.5
     least_step: int = 1  # between two interim analyses
+    spends_exactly: bool = False
+
+    @classmethod
+    def new(cls, seed: int, first_look: int) -> Self:
+        return cls(seed=seed, first_look=first_look, growth=sequential.GROWTH, spends_exactly=True)
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether a policy gives this plan, or gave it in release 0.1.0."""
+        given: dict[str, Any] = {"seed": self.seed, "first_look": self.first_look}
+        plan = self.model_copy(update={"stopped_after": None})
+        return plan in (self.new(**given), EarlyStopping(**given))
 
 
 class Schedule:

@@ -6,6 +6,7 @@ simulation, on samples chosen to be hard: tiny, skewed, constant, or with the wo
 
 import itertools
 import math
+from bisect import bisect_left
 from collections import Counter
 from functools import cache
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ from oloproof_core.config.policy import Policy
 from oloproof_core.engine.recheck import to_ask_again
 from oloproof_core.metrics.estimates import (
     Design,
+    Looks,
     Side,
     estimate_difference,
     estimate_metric,
@@ -39,6 +41,7 @@ from oloproof_core.stats.correction import Corrected
 from oloproof_core.stats.drift import Detector
 from oloproof_core.stats.gaffke import Gaffke
 from oloproof_core.stats.ranking import RocAuc
+from oloproof_core.store.run import EarlyStopping, Schedule
 
 TAIL = 0.025
 RATE = MetricSpec(id="m", type="t", version="v")
@@ -313,20 +316,88 @@ def label_corrected_audit():
     return [Finding(max(itertools.starmap(error, judges)), how, 400)]
 
 
-def early_stopping_audit():
-    def error(size, rate):
-        """The chance that any look's lower bound is above the true rate."""
-        interim_analyses = sequential.interim_analyses(25, size)
-        alive, seen, wrong = np.ones(1), 0, 0
-        for n in [*interim_analyses, size]:
-            alive = np.convolve(alive, stats.binom.pmf(np.arange(n - seen + 1), n - seen, rate))
-            tail = TAIL * sequential.share(len(interim_analyses), early=n < size)
-            above = np.array([clopper_pearson(k, n, 0, tail)[0] > rate for k in range(n + 1)])
-            wrong, alive, seen = wrong + alive[above].sum(), alive * ~above, n
-        return wrong
+def bounds_at_looks(plan, size, counts=slice(None)):
+    """For each analysis, how many cases count, and the interval for each number of passes.
 
-    shapes = itertools.product((60, 2000), (0.05, 0.2, 0.5, 0.8, 0.95))
-    return [Finding(max(itertools.starmap(error, shapes)), "every path through 60 and 2,000 cases")]
+    `counts` picks the places in the order that count, as a slice or exclusions would.
+    """
+    schedule, counted = Schedule(size, None, plan), np.arange(size)[counts]
+    ends, found = schedule.interim_analyses, []
+    for number, end in enumerate([*ends, size], start=1):
+        looks = Looks(np.arange(size), ends[:number]) if plan.spends_exactly else None
+        design = Design(TAIL * schedule.share(end), looks=looks if end < size else None)
+
+        @cache
+        def interval(passes, cases=counted[counted < end], design=design):
+            sample = values(np.arange(len(cases)) < passes, cases)
+            return estimate_metric(RATE, sample, design).metric.interval.ends
+
+        if n := int((counted < end).sum()):
+            found.append((n, interval))
+    return found
+
+
+def passing_counts(n, interval, rate):
+    """Which numbers of passes have a lower bound above the rate."""
+    least = bisect_left(range(n + 1), True, key=lambda passes: interval(passes)[0] > rate)
+    return np.arange(n + 1) >= least
+
+
+def crossing(stops, rate):
+    """The chance of ever stopping, and the mean calls. Each stop is a size, and flags by count."""
+    alive, seen, calls = np.ones(1), 0, 0
+    for n, flags in sorted(stops, key=lambda stop: stop[0]):
+        calls += alive.sum() * (n - seen)
+        alive = np.convolve(alive, stats.binom.pmf(np.arange(n - seen + 1), n - seen, rate))
+        alive, seen = alive * ~flags, n
+    return 1 - alive.sum(), calls
+
+
+def ever_above(looks, rate):
+    """The chance that any lower bound is above the true rate, whatever stops the run."""
+    return crossing([(n, passing_counts(n, each, rate)) for n, each in looks], rate)[0]
+
+
+def exact_spending_audit():
+    def every_rate(size, first, counts):
+        """The error peaks just short of each bound that can occur, on either side."""
+        *looks, _ = bounds_at_looks(EarlyStopping.new(0, first), size, counts)
+        tables = [(n, np.array([each(k) for k in range(n + 1)]).T) for n, each in looks]
+        lowers, uppers = np.concatenate([table for _, table in tables], axis=1)
+        above = (
+            crossing([(n, table[0] > rate) for n, table in tables], rate)[0]
+            for rate in np.unique(lowers[lowers > 0]) - 1e-12
+        )
+        below = (
+            crossing([(n, table[1] < rate) for n, table in tables], rate)[0]
+            for rate in np.unique(uppers[uppers < 1]) + 1e-12
+        )
+        return max(*above, *below)
+
+    uneven = np.random.default_rng(0).random(300) < 0.2
+    small = max(every_rate(100, 25, slice(None)), every_rate(300, 3, uneven))
+    *looks, _ = bounds_at_looks(EarlyStopping.new(0, 25), 2000)
+    large = max(ever_above(looks, rate) for rate in (0.05, 0.5, 0.8, 0.8337, 0.95, 0.99))
+    return [
+        Finding(small, "every path and rate, on 100 cases and a slice of 300", limit=0.2 * TAIL),
+        Finding(large, "every path through 2,000 cases, at six rates", limit=0.2 * TAIL),
+    ]
+
+
+def early_stopping_audit():
+    """With the analysis of the whole suite. A pusher has a choice of two plans, so also both."""
+    new, old, either = [], [], []
+    for size in (60, 2000, 7000):
+        plans = EarlyStopping.new(0, 25), EarlyStopping(seed=0, first_look=25)
+        now, before = (bounds_at_looks(plan, size) for plan in plans)
+        for rate in (0.05, 0.2, 0.5, 0.8, 0.95) if size < 7000 else (0.8,):
+            for found, looks in ((new, now), (old, before), (either, now + before)):
+                found.append(ever_above(looks, rate))
+    return [
+        Finding(max(new), "every path through 60, 2,000 and 7,000 cases"),
+        Finding(max(old), "the same, under the plan of release 0.1.0"),
+        Finding(max(either), "the same, under whichever of the two is luckier"),
+    ]
 
 
 def race(verdicts, alpha=2 * TAIL):
@@ -474,6 +545,7 @@ class StoredRun:
 
 METHODS = {
     methods.CLOPPER_PEARSON: clopper_pearson_audit,
+    methods.EXACT_SPENDING: exact_spending_audit,
     methods.GAFFKE: gaffke_audit,
     methods.GAFFKE_GROUPED: grouped_audit,
     methods.GAFFKE_PAIRED: paired_audit,

@@ -103,7 +103,7 @@ def test_early_stopping_makes_no_call_past_the_interim_analysis(flow_project, cl
     flow_project.cases(cases(2000))
     flow_project.rules({"min": 0.8}, early_stopping=True)
     run = flow_project.cli("run", "--dask", cluster.address, "--json").json
-    assert (run["status"], len(system.calls)) == ("DECIDED_EARLY", 38)
+    assert (run["status"], len(system.calls)) == ("DECIDED_EARLY", 36)
 
 
 def test_the_budget_holds_across_workers(flow_project, cluster, system):

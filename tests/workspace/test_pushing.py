@@ -104,6 +104,27 @@ def test_an_early_stop_and_a_slice_with_its_metadata_are_decided(project, worksp
     assert (hosted["status"], hosted["decisions"]) == ("DECIDED_EARLY", local["decisions"])
 
 
+@pytest.mark.parametrize(
+    ("plan", "exit_code"),
+    [
+        ({"stopped_after": 38}, 0),  # as release 0.1.0 made it
+        ({"stopped_after": 25, "growth": 100}, 3),
+        ({"stopped_after": 25, "least_step": 400}, 3),
+        ({"stopped_after": 38, "spends_exactly": True}, 3),
+    ],
+)
+@pytest.mark.slow
+def test_an_early_stop_counts_only_under_a_standard_plan(project, workspace, plan, exit_code):
+    project.cases(cases(400))
+    project.rules({"min": 0.8})
+    project.evaluate()
+    manifest, parts, last = bodies(project)
+    project.rules({"min": 0.8}, early_stopping=True)
+    project.cli("pin-policy")
+    manifest["run"]["early_stopping"] = {"seed": 0, "first_look": 25} | plan
+    assert send(workspace.api("member"), manifest, parts, last).json()["exit_code"] == exit_code
+
+
 @pytest.mark.slow
 def test_doctored_metrics_and_decisions_change_nothing(project, workspace, system):
     project.cli("pin-policy")

@@ -1,6 +1,10 @@
 import pytest
 
-from oloproof_core.stats.binomial import clopper_pearson
+from oloproof_core.gate.result import decide
+from oloproof_core.stats import spending
+from oloproof_core.stats.binomial import Counts, clopper_pearson
+from oloproof_core.store import suites
+from oloproof_core.store.lookup import stored_run
 from tests.support.project import cases, outputs
 from tests.support.system import answer
 
@@ -20,11 +24,16 @@ def test_it_stops_at_the_first_look_that_decides_and_calls_no_further(large, eit
         "COMPLETE",
         0,
     )
-    assert (len(system.calls), run["early_stop"]) == (38, {"cases_run": 38, "calls_saved": 1962})
+    assert (len(system.calls), run["early_stop"]) == (36, {"cases_run": 36, "calls_saved": 1964})
     [metric] = run["metrics"]
-    assert (metric["n_observed"], metric["exclusions"]) == (38, {"not_run_early_stop": 1962})
-    assert metric["interval"]["lower"] == pytest.approx((0.2 * 0.025 / 11) ** (1 / 38))
-    assert "saved 1,962 calls" in either_way.cli("inspect").out
+    assert (metric["n_observed"], metric["exclusions"]) == (36, {"not_run_early_stop": 1964})
+    # Neither earlier analysis could rule out 0.814, so the third has three shares of 25 to spend.
+    assert 0.813**36 < 3 * 0.2 * 0.025 / 25 < 0.814**36
+    assert (metric["method"], metric["interval"]["lower"]) == (
+        "exact_spending/1",
+        pytest.approx(0.813),
+    )
+    assert "saved 1,964 calls" in either_way.cli("inspect").out
 
 
 def test_a_run_that_reaches_the_end_spends_the_rest_of_the_budget(large):
@@ -90,7 +99,7 @@ def test_cached_answers_beyond_the_stop_are_no_part_of_the_run(either_store, lar
     large.evaluate()
     large.rules({"min": 0.8}, early_stopping=True)
     result = large.evaluate(system_version="v1")
-    assert (result.status, result.cache.reused, result.cache.executed) == ("DECIDED_EARLY", 38, 0)
+    assert (result.status, result.cache.reused, result.cache.executed) == ("DECIDED_EARLY", 36, 0)
     large.rules({"min": 0.8})
     assert large.evaluate(system_version="v1").cache.reused == 200
 
@@ -131,4 +140,57 @@ def test_a_baseline_that_stopped_early_spends_its_share_too(large):
     baseline = large.evaluate()
     large.rules({"kind": "non_inferiority", "margin": 0.05})
     decision = large.replay(outputs("+" * 2000), baseline=baseline.run_id).decisions[0]
-    assert decision.interval.lower == pytest.approx((0.2 * 0.025 / 11) ** (1 / 38) - 1)
+    assert decision.interval.lower == pytest.approx((0.2 * 0.025 / 25) ** (1 / 36) - 1)
+
+
+def read_at_each_look(project):
+    """The numbers of the cases that each analysis read, in the run's order."""
+    with stored_run("latest", project.config_path) as run:
+        ids = list(suites.column(run.store, run.row.suite, "case_id"))
+        order = [int(ids[position][1:]) for position in run.schedule.order]
+        return [order[:end] for end in run.schedule.interim_analyses if end <= run.cases_needed]
+
+
+@pytest.mark.parametrize("confidence", [0.95, 0.999])
+def test_a_slice_with_missing_verdicts_spends_on_its_own_cases(large, confidence):
+    large.cases([each | {"metadata": {"odd": n % 2}} for n, each in enumerate(cases(2000))])
+    rule = {"min": 0.7, "scope": "slice/metadata.odd=1"}
+    large.rules(rule, early_stopping=True)
+    large.replay(outputs(("+" * 17 + "?+-") * 100))
+    large.rules(rule, confidence_level=confidence)
+    [decision] = large.cli("gate", "--json").json["decisions"]
+    looks = [[n % 20 for n in read if n % 2] for read in read_at_each_look(large)]
+    sizes, marks = tuple(map(len, looks)), looks[-1]
+    missing, failures = marks.count(17), marks.count(19)
+    counts = Counts(len(marks) - missing - failures, failures, missing)
+    assert missing and failures and len(sizes) > 1
+    tail = (1 - confidence) / 2 * 0.2 / 25
+    assert tuple(decision["interval"].values()) == spending.bounds(counts, sizes, tail)
+
+
+def test_a_repeated_input_is_counted_where_the_order_first_has_it(large):
+    large.cases([each | {"input": {"n": n % 100}} for n, each in enumerate(cases(2000))])
+    large.rules({"min": 0.7}, early_stopping=True)
+    [metric] = large.replay(outputs("+" * 1800 + "-" * 200)).metrics
+    looks = [{n % 100: n for n in reversed(read)} for read in read_at_each_look(large)]
+    sizes, firsts = tuple(map(len, looks)), looks[-1]
+    failures = sum(n >= 1800 for n in firsts.values())
+    counts = Counts(len(firsts) - failures, failures, 0)
+    assert metric.without_duplicates.interval.ends == spending.bounds(counts, sizes, 0.005 / 25)
+
+
+def test_replicates_keep_to_equal_shares(large):
+    large.configure(replicates=2)
+    [metric] = large.evaluate().metrics
+    assert (metric.method, metric.n_observed) == ("gaffke/1", 44)
+    assert metric.interval.lower == pytest.approx((0.2 * 0.025 / 25) ** (1 / 44))
+
+
+def test_a_run_of_the_old_plan_is_decided_under_that_plan(large):
+    large.rules({"min": 0.8})
+    large.replay(outputs("+" * 2000))
+    with stored_run("latest", large.config_path) as run:
+        old = run.with_columns(early_stopping={"seed": 1, "first_look": 25, "stopped_after": 38})
+        [metric] = decide(old).metrics
+    assert metric.method == "clopper_pearson/1"
+    assert metric.interval.lower == pytest.approx((0.2 * 0.025 / 11) ** (1 / 38))
