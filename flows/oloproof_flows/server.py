@@ -1,7 +1,6 @@
 """Finding the Prefect server that the user named, or starting a local one.
 
-The command imports this module before it knows whether it needs Prefect, so slow imports are inside
-the functions.
+The command imports this module before it knows whether it needs Prefect, so slow imports are lazy.
 """
 
 import io
@@ -9,20 +8,36 @@ import os
 import socket
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from uuid import UUID
+lazy import tomllib
+lazy from urllib.request import ProxyHandler, build_opener
+lazy from uuid import UUID
+
+lazy from dotenv import dotenv_values
+lazy from filelock import FileLock
+lazy from prefect.client.orchestration import get_client
+lazy from prefect.events.worker import EventsWorker
+lazy from prefect.logging.handlers import APILogWorker
 
 from oloproof_core.errors import ConfigError, OloproofError
+lazy from oloproof_core.store.database import home_of, make_private
 
 _URL = "PREFECT_API_URL"
 
-_START_S, _STOP_S = 180, 15
+_START_S, _STOP_S, _QUIET_S = 180, 15, 0.5
+_DATABASE = "prefect.db"
+
+# The built-in block types are for the UI's forms. Saving a block registers its type anyway.
+_WITHOUT_BLOCK_TYPES = {
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
 
 
 def configured_api_url() -> str | None:
@@ -40,9 +55,8 @@ def _setting(variable: str, *keys: str) -> str | None:
     if variable in os.environ:
         return os.environ[variable]
     if variable in (dotenv := _text(Path(".env"))):
-        from dotenv import dotenv_values
-
-        if (value := dotenv_values(stream=io.StringIO(dotenv)).get(variable)) is not None:
+        value = dotenv_values(stream=io.StringIO(dotenv)).get(variable)
+        if value is not None:
             return value
     for name, place in {"prefect.toml": keys, "pyproject.toml": ("tool", "prefect", *keys)}.items():
         text = _text(Path(name))
@@ -81,8 +95,6 @@ def _text(path: Path) -> str:
 
 
 def _toml(text: str, name: str) -> dict[str, Any]:
-    import tomllib
-
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -91,36 +103,65 @@ def _toml(text: str, name: str) -> dict[str, Any]:
 
 def project_server(folder: Path, port: int = 0, ui: bool = False) -> AbstractContextManager[str]:
     """Start a server whose database is in the project's .oloproof folder, and use it."""
-    from oloproof_core.store.database import home_of, make_private
+    return adopted_server(_folder_in(folder), port, ui)
 
-    return adopted_server(make_private(home_of(folder)) / "prefect", port, ui)
+
+def embedded_server(folder: Path) -> AbstractContextManager[str]:
+    """The project's server, for one flow run. This process imports Prefect while it starts."""
+
+    def get_ready(url: str) -> None:
+        _adopt(url, home)
+        import_flows()
+
+    home = _folder_in(folder)
+    return local_server(home, settings=_WITHOUT_BLOCK_TYPES, meanwhile=get_ready)
+
+
+def import_flows() -> None:
+    """Import Prefect for a command that prints its own report. The log still goes to the server."""
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    for module in ("oloproof_flows.evaluation", "prefect.flow_engine", "prefect.task_engine"):
+        import_module(module)
 
 
 @contextmanager
 def adopted_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]:
     """Start a local server, and point this process at it. Import Prefect only afterwards."""
     with local_server(folder, port, ui) as url:
-        os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(folder)}
+        _adopt(url, folder)
         yield url
 
 
+def _folder_in(project_folder: Path) -> Path:
+    return make_private(home_of(project_folder)) / "prefect"
+
+
+def _adopt(url: str, folder: Path) -> None:
+    os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(folder)}
+
+
 @contextmanager
-def local_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]:
-    """Start a server and yield its API URL.
+def local_server(
+    folder: Path,
+    port: int = 0,
+    ui: bool = False,
+    settings: Mapping[str, str] = {},
+    meanwhile: Callable[[str], None] = lambda url: None,
+) -> Iterator[str]:
+    """Start a server and yield its API URL, which `meanwhile` is given before the server is up.
 
     It runs in its own process session, so that Ctrl-C reaches only the client.
     """
-    from filelock import FileLock
-
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     log = folder / "server.log"
     with listen(port) as listener, log.open("wb") as output:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         # Two servers that start at once must not both migrate the database.
         starting = FileLock(folder / "starting.lock").acquire()
+        arguments = str(listener.fileno()), folder / _DATABASE
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "oloproof_flows.server", str(listener.fileno())],
-            env=_environment(folder, url, ui),
+            [sys.executable, "-P", "-m", "oloproof_flows.server_process", *arguments],
+            env=_environment(folder, url, ui) | dict(settings),
             pass_fds=[listener.fileno()],
             stdin=subprocess.PIPE,
             stdout=output,
@@ -129,6 +170,7 @@ def local_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]
         )
     try:
         with starting:
+            meanwhile(url)
             _await_health(url, process, log)
         yield url
     finally:
@@ -137,23 +179,27 @@ def local_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]
         process.kill()
 
 
-def drain(flow_run_id: UUID) -> None:
-    """Wait for the server to record a flow run's task runs, which reach it later, as events."""
-    from prefect.client.orchestration import get_client
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
+def drain(flow_run_id: UUID, last_task: str | None = None) -> None:
+    """Wait for the server to record a flow run's task runs, which reach it later, as events.
 
+    It records them in order, so it has them all once `last_task` is there and all have ended.
+    Failing that, it has them once they stop changing.
+    """
     EventsWorker.drain_all(timeout=_STOP_S)
     APILogWorker.drain_all(timeout=_STOP_S)
-    before, deadline = None, time.monotonic() + _STOP_S
+    query = {"flow_runs": {"id": {"any_": [str(flow_run_id)]}}, "sort": "END_TIME_DESC"}
+    before, deadline, quiet_at = None, time.monotonic() + _STOP_S, 0.0
     with get_client(sync_client=True) as client:
-        while time.monotonic() < deadline:
-            query = {"flow_runs": {"id": {"any_": [str(flow_run_id)]}}, "sort": "END_TIME_DESC"}
+        while (asked_at := time.monotonic()) < deadline:
             latest = client.request("POST", "/task_runs/filter", json=query).json()
-            if (now := [task_run["state_id"] for task_run in latest]) == before:
+            is_last_in = any(task_run["name"] == last_task for task_run in latest)
+            if is_last_in and all(task_run["end_time"] for task_run in latest):
                 return
-            before = now
-            time.sleep(0.5)
+            if (now := [task_run["state_id"] for task_run in latest]) != before:
+                before, quiet_at = now, time.monotonic() + _QUIET_S
+            elif asked_at > quiet_at:
+                return
+            time.sleep(0.1)
 
 
 def listen(port: int, host: str = "127.0.0.1") -> socket.socket:
@@ -173,7 +219,8 @@ def _environment(folder: Path, url: str, ui: bool) -> dict[str, str]:
     # Use a separate database, so that we never migrate one that another Prefect version uses.
     return os.environ | {
         "PREFECT_HOME": str(folder),
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / _DATABASE}",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # server_process.py does it
         "PREFECT_API_URL": url,
         "PREFECT_SERVER_UI_API_URL": url,
         "PREFECT_SERVER_UI_ENABLED": str(ui),
@@ -182,8 +229,6 @@ def _environment(folder: Path, url: str, ui: bool) -> dict[str, str]:
 
 
 def _await_health(url: str, process: subprocess.Popen[bytes], log: Path) -> None:
-    from urllib.request import ProxyHandler, build_opener
-
     direct = build_opener(ProxyHandler({}))
     deadline = time.monotonic() + _START_S
     while process.poll() is None and time.monotonic() < deadline:
@@ -191,23 +236,3 @@ def _await_health(url: str, process: subprocess.Popen[bytes], log: Path) -> None
             return
         time.sleep(0.1)
     raise OloproofError(f"The embedded Prefect server did not start. Its log is {log}.")
-
-
-def _serve_until_stdin_closes(socket_fd: int) -> None:
-    """The server's process. Its input also closes if the parent is killed, which stops it."""
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    app = create_app(final=True)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
-
-    def stop_with_parent() -> None:
-        sys.stdin.read()
-        server.should_exit = True
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    server.run(sockets=[socket.socket(fileno=socket_fd)])
-
-
-if __name__ == "__main__":
-    _serve_until_stdin_closes(int(sys.argv[1]))

@@ -5,6 +5,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from oloproof_flows.server import local_server
 from tests.support.processes import is_gone
 from tests.support.project import cases
 from tests.support.waiting import until
@@ -15,6 +16,30 @@ def states(project, table):
         return [
             name for (name,) in database.execute(f"SELECT state_name FROM {table} ORDER BY created")
         ]
+
+
+def contents(folder):
+    """The database as SQL. Alembic writes a table's constraints in no fixed order."""
+    with closing(sqlite3.connect(folder / "prefect.db")) as database:
+        database.execute("DROP TABLE IF EXISTS older")
+        schema = database.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL")
+        lines = {name: {line.strip(", \t") for line in sql.splitlines()} for name, sql in schema}
+        return lines, database.execute("SELECT * FROM alembic_version").fetchall()
+
+
+@pytest.mark.slow
+def test_a_new_database_is_what_prefect_itself_migrates_an_older_one_to(tmp_path):
+    new, older = tmp_path / "new", tmp_path / "older"
+    older.mkdir()
+    with closing(sqlite3.connect(older / "prefect.db")) as database:
+        database.execute("CREATE TABLE older (id)")
+    with local_server(older, meanwhile=lambda url: start_and_stop(new)):
+        assert contents(new) == contents(older)
+
+
+def start_and_stop(folder):
+    with local_server(folder):
+        pass
 
 
 @pytest.mark.slow

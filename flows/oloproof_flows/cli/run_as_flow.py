@@ -1,6 +1,5 @@
 """`run` as a Prefect flow run in this process."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import typer
+lazy from prefect import flow
 
 from oloproof_core.calls.threads import in_background
 from oloproof_core.engine.options import RunOptions, checked_files
@@ -17,7 +17,11 @@ from oloproof_core.vocabulary import WITHHELD
 from oloproof_flows.cli import exit_now
 from oloproof_flows.cli.output import Outputs, say
 from oloproof_flows.cli.progress import showing_progress
-from oloproof_flows.server import configured_api_url, drain, project_server
+from oloproof_flows.server import configured_api_url, drain, embedded_server, import_flows
+lazy from oloproof_flows.evaluation import FLOW_OPTIONS, run_tasks
+lazy from oloproof_flows.opening import flow_hooks, open_in_flow
+lazy from oloproof_flows.states import failed_state, final_state
+lazy from oloproof_flows.tasks import DEFAULT_OUTAGE_WAIT_S
 
 _TO_BEGIN_S, _TO_END_S = 60, 20
 
@@ -43,7 +47,7 @@ def run_as_flow(options: RunOptions, dask_address: str | None, outputs: Outputs)
         try:
             state = _call_flow(options, dask_address, flow_run)
             if embedded:
-                drain(state.state_details.flow_run_id)
+                drain(state.state_details.flow_run_id, "push" if options.push else "gate")
         except Exception as error:
             # Once there is a result, it stands whatever became of the server.
             if flow_run.outcome is None:
@@ -52,14 +56,7 @@ def run_as_flow(options: RunOptions, dask_address: str | None, outputs: Outputs)
 
 
 def _call_flow(options: RunOptions, dask_address: str | None, flow_run: _FlowRun) -> Any:
-    # The command prints its own report; Prefect's log still goes to the server.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from prefect import flow
-
-    from oloproof_flows.evaluation import FLOW_OPTIONS, run_tasks
-    from oloproof_flows.opening import flow_hooks, open_in_flow
-    from oloproof_flows.states import failed_state, final_state
-    from oloproof_flows.tasks import DEFAULT_OUTAGE_WAIT_S
+    import_flows()
 
     @flow(**FLOW_OPTIONS)
     def evaluate(given: dict[str, Any]) -> Any:
@@ -101,7 +98,7 @@ def _embedded_server(options: RunOptions) -> Iterator[None]:
         folder = checked.project.source.folder
         say("Starting an embedded Prefect server…")
     del checked
-    with project_server(folder):
+    with embedded_server(folder):
         yield
 
 

@@ -1,6 +1,5 @@
 """`oloproof sweep`."""
 
-import os
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,7 +9,7 @@ from oloproof_core.errors import OloproofError
 from oloproof_core.vocabulary import Experiment
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout, say
-from oloproof_flows.server import configured_api_url, drain, project_server
+from oloproof_flows.server import configured_api_url, drain, embedded_server, import_flows
 
 if TYPE_CHECKING:
     from oloproof_core.engine.options import RunOptions
@@ -66,9 +65,9 @@ def sweep(
 def _as_a_flow_run(asked: RunOptions, by: str | None, exhaustive: bool) -> Sweep:
     from oloproof_core.config.source import Source
 
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     is_embedded, folder = not configured_api_url(), Source.read(asked.config, "config").folder
-    with project_server(folder) if is_embedded else nullcontext():
+    with embedded_server(folder) if is_embedded else nullcontext():
+        import_flows()
         from oloproof_flows.sweeping import sweep_as_a_flow_run
 
         state, outcome = sweep_as_a_flow_run(asked, by, exhaustive)
