@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from scipy.special import betaincinv
-
 from oloproof_core.stats.numerics import Bounds
+from oloproof_core.stats.special import betaincinv
 
 
 class Counts(NamedTuple):

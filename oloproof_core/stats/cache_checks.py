@@ -5,9 +5,9 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
 
 from oloproof_core.stats.discovery import log_choose
+from oloproof_core.stats.special import bdtr
 
 MISS_CHANCE = 0.001
 ROUND, MOST_PROBES = 8, 64

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import gammaln
 
 from oloproof_core.stats.numerics import Floats
 from oloproof_core.stats.ranking import divergence
+from oloproof_core.stats.special import gammaln
 
 
 def chance_this_low(inside: Floats, n_all: int, sum_all: float, binary: bool) -> float:

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from oloproof_core.stats.numerics import Floats
+from oloproof_core.stats.special import logsumexp
 
 BETS = 0.9 / 1.5 ** np.arange(10)
 

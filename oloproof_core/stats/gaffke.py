@@ -9,9 +9,9 @@ import math
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
 
 from oloproof_core.stats.numerics import Bounds, Floats, root
+from oloproof_core.stats.special import betaincinv, ndtri
 
 _STEP, _REACH = 0.3, 9.0  # of the quadrature, in standard deviations
 _BINS = 128

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc
 
 from oloproof_core.stats.numerics import Bounds, Floats
 from oloproof_core.stats.quantile import ranks
+from oloproof_core.stats.special import betainc
 
 _SIGN_TEST_SHARE = 0.8  # of the tail; the other two tests halve the rest
 

@@ -3,9 +3,8 @@
 import math
 from bisect import bisect_right
 
-from scipy.special import bdtr
-
 from oloproof_core.stats.numerics import Bounds, Floats
+from oloproof_core.stats.special import bdtr
 
 
 def ranks(n: int, quantile: float, tail: float) -> tuple[int | None, int | None]:

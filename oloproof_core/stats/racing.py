@@ -1,9 +1,9 @@
 """A paired test that stays valid however often it is made, for dropping a sweep's variants."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 from oloproof_core.stats.numerics import Floats
+from oloproof_core.stats.special import logsumexp
 
 GROWTH = 1.15  # the test pays nothing for a look, so they come often
 

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from scipy.special import expit, logit, ndtri, rel_entr
 
 from oloproof_core.stats.numerics import Bounds, Floats, root
+from oloproof_core.stats.special import expit, logit, ndtri, rel_entr
 
 
 class RocAuc:

@@ -8,10 +8,10 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import gammaln
 
 from oloproof_core.stats.binomial import Counts, clopper_pearson
 from oloproof_core.stats.numerics import Bounds, Floats, Ints
+from oloproof_core.stats.special import gammaln
 
 MOST_CASES = 5000  # past this, rounding to the grid costs about as much as exact spending gains
 

@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincc
 
 from oloproof_core.stats.numerics import Bounds, Floats
 from oloproof_core.stats.paired_quantiles import ratio
+from oloproof_core.stats.special import gammaincc
 
 # The sum of the two gamma shapes. At 2, samples of one size are combined as in Fisher's method.
 # More would suit samples that are equally spread out, and less those of which one is constant.

@@ -9,11 +9,11 @@ sample's own very wide interval are searched, which costs that interval's tails 
 import math
 
 import numpy as np
-from scipy.special import betaincinv, gammaln
 
 from oloproof_core.stats import unpaired
 from oloproof_core.stats.binomial import Counts, clopper_pearson
 from oloproof_core.stats.numerics import Bounds, Floats, Ints
+from oloproof_core.stats.special import betaincinv, gammaln
 
 _SEARCH_SHARE = 0.01  # of the tail, for the four ends of the two wide intervals
 _GRID = 300  # rates in each; the bound is rounded outwards to them
