@@ -112,7 +112,9 @@ class RunContext:
     def stop_early(self, cases: int) -> None:
         """The first `cases` settled the release, so the rest are not needed."""
         self._replan(stopped_after=cases)
-        executions.unlink(self.store, self.row, self.stored.schedule.order[cases:])
+        rest = self.stored.schedule.order[cases:]
+        executions.unlink(self.store, self.row, rest)
+        judgments.set_aside(self.store, self.row, rest)
 
     def reorder(self, seed: int) -> None:
         """Take the cases in another order, if the run may stop early."""
@@ -185,6 +187,7 @@ class Shard:
         self.run, self.number, self.positions = run, number, positions
         self.end = end  # how many cases of the run's order are done once it is
         self.drained = False  # every call has been started, so the next shard is needed
+        self.is_spared = False  # the cases before it have settled the release
         self.judging = threading.Lock()
 
     def mark_drained(self) -> None:

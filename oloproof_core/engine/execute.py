@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from time import monotonic
 
 from oloproof_core.calls.retries import Outcome
@@ -41,7 +42,8 @@ async def _execute(shard: Shard) -> bool:
         answer = (execution := as_execution(call, outcome, is_live)).answer
         writer.add(execution, len(answer.output) + len(answer.artifacts) if answer else 0)
 
-    calls = executions.outstanding(run.store, run.row, shard.positions)
+    lacking = executions.outstanding(run.store, run.row, shard.positions)
+    calls = takewhile(lambda _: not shard.is_spared, lacking)
     try:
         return await run.workers.system.run(calls, keep, shard.mark_drained)
     finally:

@@ -141,7 +141,7 @@ def judge(shard: Shard) -> None:
     recall = None if is_fresh else cached
     runner = EvaluatorRunner(workers, partial(judgments.add, run.store, run.row), recall)
     with shard.judging, workers.judging_slots:
-        if workers.judging_over:
+        if workers.judging_over or shard.is_spared:
             return
         done = {tuple(row[:3]) for row in judgments.of_cases(run.store, run.row, shard.positions)}
         try:

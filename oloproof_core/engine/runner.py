@@ -11,6 +11,7 @@ from oloproof_core.calls.threads import in_background
 from oloproof_core.engine.cache import drop_unchecked, reuse
 from oloproof_core.engine.context import RunContext, Shard, stop_for
 from oloproof_core.engine.execute import execute
+from oloproof_core.engine.interim import InterimAnalyses
 from oloproof_core.engine.judge import judge, rejudge_leaked_cases
 from oloproof_core.engine.lifecycle import finalize, wind_down
 from oloproof_core.engine.recheck import check_before_judging, recheck
@@ -18,8 +19,7 @@ from oloproof_core.engine.rejudge import rejudge_baseline
 from oloproof_core.engine.rerun import confirm_pass_after_blocked_run
 from oloproof_core.engine.tracking import StageChain
 from oloproof_core.errors import RefusedUnderPin, as_known_error
-from oloproof_core.gate.decisions import is_settled
-from oloproof_core.metrics.analysis import Analysis, Measurement, measure
+from oloproof_core.metrics.analysis import Measurement, measure
 from oloproof_core.push.sending import with_receipt
 from oloproof_core.results import Pushed, Result
 from oloproof_core.store import judgments
@@ -123,6 +123,7 @@ def _feed(run: RunContext, shards: Sequence[Shard]) -> Generator[Shard, None, in
     Returns the number of cases that settled the release, if an interim analysis did.
     """
     calling: dict[Shard, StageChain] = {}  # the shards with calls that are still to be started
+    analyses = InterimAnalyses(run, shards)
 
     def has_room() -> bool:
         for shard, chain in list(calling.items()):
@@ -130,27 +131,20 @@ def _feed(run: RunContext, shards: Sequence[Shard]) -> Generator[Shard, None, in
                 del calling[shard]
         return len(calling) < run.shards_ahead
 
+    def may_go_on() -> bool:
+        return analyses.has_settled() or (has_room() and analyses.lets_calls_go_on())
+
     for shard in shards:
-        if not run.stages.wait_until(has_room):
-            return None
-        shard.drained, tracked = False, len(run.stages.chains)
+        if not run.stages.wait_until(may_go_on) or analyses.settled_after:
+            break
+        shard.drained, shard.is_spared, tracked = False, False, len(run.stages.chains)
         yield shard
         if chains := run.stages.chains[tracked:]:
             calling[shard] = chains[0]
-        # Start no later shard until this interim analysis is done.
-        is_interim = shard.end in run.stored.schedule.interim_analyses
-        if is_interim and run.stages.wait_for_all() and _settles(run, shard.end):
-            return shard.end
-    run.stages.wait_for_all()
-    return None
-
-
-def _settles(run: RunContext, cases: int) -> bool:
-    # A flow that skipped a shard, or did not track it, must not stop on the cases that are there.
-    is_judged = judgments.count(run.store, run.row) >= cases * run.row.replicates
-    if run.hooks.stops_after:
-        return is_judged and run.hooks.stops_after(run, cases)
-    return is_judged and is_settled(Analysis(run.stored, cases))
+        analyses.add(shard, chains)
+    run.stages.wait_until(lambda: analyses.has_settled() or not run.stages.chains)
+    # Calls in flight past a stop land too. Otherwise the cache would keep only the quick answers.
+    return analyses.settled_after if run.stages.wait_for_all() else None
 
 
 def _recheck_all(run: RunContext) -> Iterator[Shard]:

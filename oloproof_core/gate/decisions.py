@@ -34,7 +34,19 @@ def decide_all(analysis: Analysis) -> list[Decision]:
 
 def is_settled(analysis: Analysis) -> bool:
     """Whether the rest of the suite could no longer matter to the release."""
-    states = {decision.state for decision in decide_all(analysis)}
+    return _settle(analysis, decide_all(analysis))
+
+
+def would_settle(analysis: Analysis, scale: float) -> bool:
+    """The same, roughly, if there were `scale` times the cases and they went like these."""
+    scaled = (
+        (rule, analysis.by_rule[rule.id].at(scale=scale)) for rule in analysis.run.policy.rules
+    )
+    return _settle(analysis, [decide_on(analysis, *each) for each in scaled])
+
+
+def _settle(analysis: Analysis, decisions: Sequence[Decision]) -> bool:
+    states = {decision.state for decision in decisions}
     return states <= {PASS, FAIL} or FAIL in states.intersection(analysis.run.policy.block_on)
 
 

@@ -30,7 +30,10 @@ def decide(run: Run, measurement: Measurement | None = None) -> Result:
     action, exit_code = release(
         decisions, stop or (comparison.baseline_stop if comparison else None), run.policy
     )
-    saved = (run.suite.size - run.cases_needed) * row.replicates
+    cache, early_stop = _cache_report(run, row), None
+    if run.cases_needed < run.suite.size:  # calls may have gone on past the last analysis
+        made = max(run.cases_needed * row.replicates, cache.reused + cache.executed)
+        early_stop = EarlyStop(cases_run=run.cases_needed, calls_saved=run.n_calls - made)
     return Result(
         run_id=run.id,
         project=row.project,
@@ -51,9 +54,9 @@ def decide(run: Run, measurement: Measurement | None = None) -> Result:
         classifier=classifier_tables(measurement.frame),
         comparison=comparison,
         plans=() if stop else tuple(plans(measurement, decisions)),
-        early_stop=EarlyStop(cases_run=run.cases_needed, calls_saved=saved) if saved else None,
+        early_stop=early_stop,
         spending=spending.of_run(run.store, run.id),
-        cache=_cache_report(run, row),
+        cache=cache,
         errors=tuple(outcomes.errors_by_cause(run.store, row)),
         stop=stop,
         resume_command=row.resume_command if stop else None,

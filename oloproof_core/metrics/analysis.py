@@ -1,5 +1,6 @@
 """Every metric of a run, at an interim point or at its end."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -38,9 +39,18 @@ _MOST_SLICES = 100  # of one path: the largest are measured
 class Analysis:
     """What each rule reads after the first `cases` of a run. A case with no verdict is missing."""
 
-    def __init__(self, run: Run, cases: int | None = None, baseline: Frame | None = None) -> None:
-        """`baseline` is the frame of the run's baseline, if that has been read already."""
-        self.run, self.frame, self._baseline = run, Frame(run, cases), baseline
+    def __init__(
+        self,
+        run: Run,
+        cases: int | None = None,
+        baseline: Frame | None = None,
+        pending: Sequence[int] = (),
+    ) -> None:
+        """`baseline` is the frame of the run's baseline, if that has been read already.
+
+        Leaving out `pending` cases favours the quick ones, so it serves only for a forecast.
+        """
+        self.run, self.frame, self._baseline = run, Frame(run, cases, pending), baseline
         self._estimates: dict[tuple[str, str | None], Estimate] = {}
         self._sample_orders: dict[str, SampleOrder | None] = {}
         self._issues: dict[tuple[str, str, bool], dict[str, str]] = {}

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -28,8 +28,8 @@ _CONTENTS_HELD = 2000  # so that memory does not grow with metadata that is each
 class Frame:
     """The values of the first `cases` in the run's order; by default, of all that it needs."""
 
-    def __init__(self, run: Run, cases: int | None = None) -> None:
-        self.run = run
+    def __init__(self, run: Run, cases: int | None = None, pending: Sequence[int] = ()) -> None:
+        self.run, self._pending = run, pending
         self.cases = cases or run.cases_needed
         self.share = run.schedule.share(self.cases)
         self.group = np.array(run.groups) if run.groups else np.arange(run.suite.size)
@@ -60,7 +60,8 @@ class Frame:
     def values(self, spec: MetricSpec) -> Values:
         if spec.id not in self._values:
             values = Values.of(self.cells(spec), spec, self.group)
-            values.exclusion[list(self.run.schedule.order[self.cases :])] = code_of(NOT_RUN)
+            not_run = [*self._pending, *self.run.schedule.order[self.cases :]]
+            values.exclusion[not_run] = code_of(NOT_RUN)
             self._values[spec.id] = values
         return self._values[spec.id]
 

@@ -43,15 +43,22 @@ def add(store: Store, run: RunRow, judgments: Sequence[Judgment]) -> None:
 
 
 def drop_unanswered(store: Store, run: RunRow, positions: Sequence[int]) -> None:
-    """Remove verdicts whose answers have left the run. Cacheable ones stay in the cache."""
+    """Remove verdicts whose answers have left the run."""
     executed = select(_E.position).where(
         _E.run_id == run.id, _E.position == _J.position, _E.replicate == _J.replicate
     )
+    set_aside(store, run, positions, ~executed.correlate(JUDGMENTS).exists())
+
+
+def set_aside(
+    store: Store, run: RunRow, positions: Sequence[int], *only: ColumnElement[bool]
+) -> None:
+    """Take the verdicts on these cases out of the run. Cacheable ones stay in the cache."""
     for some in in_chunks(positions):
-        orphans = *_on(run, some), ~executed.correlate(JUDGMENTS).exists()
-        paid_for = JUDGMENTS.update().where(*orphans, _J.cache_key.is_not(None))
+        which = *_on(run, some), *only
+        paid_for = JUDGMENTS.update().where(*which, _J.cache_key.is_not(None))
         store.write(paid_for.values(run_id=f"{run.id}/{uuid4().hex}"))
-        store.write(JUDGMENTS.delete().where(*orphans))
+        store.write(JUDGMENTS.delete().where(*which))
 
 
 def drop(store: Store, run: RunRow, positions: Sequence[int]) -> None:
@@ -105,9 +112,10 @@ def models(store: Store, run: RunRow, criterion: str) -> list[str]:
     return sorted(model for (model,) in store.rows(served.where(_J.value.is_not(None))) if model)
 
 
-def count(store: Store, run: RunRow) -> int:
+def count(store: Store, run: RunRow, positions: Sequence[int] | None = None) -> int:
     """Return how many executions the criterion with the fewest verdicts has judged."""
-    counts = store.rows(select(func.count()).where(_J.run_id == run.id).group_by(_J.criterion))
+    which = [_J.run_id == run.id] if positions is None else _on(run, positions)
+    counts = store.rows(select(func.count()).where(*which).group_by(_J.criterion))
     return int(min(counts)[0]) if len(counts) == len(run.criteria) else 0
 
 

@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 
 from oloproof_core.gate.result import decide
@@ -76,6 +78,66 @@ def test_a_look_waits_for_its_slow_cases(large, system):
         answer() if call.n % 2 else system.released.wait(0.5) or answer("no")
     )
     assert large.evaluate().exit_code == 1
+
+
+def hold_one_call(system, nth, until_calls):
+    """The nth call is answered only once so many have been made, or else after a long wait."""
+    as_now, gave_up = system.respond, []
+
+    def respond(call):
+        if len(system.calls) >= until_calls:
+            system.released.set()
+        if system.calls[nth : nth + 1] == [call] and not system.released.wait(30):
+            gave_up.append(call)
+        return as_now(call)
+
+    system.respond = respond
+    return gave_up
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("nth", [0, 100])
+def test_one_slow_call_holds_back_no_run_that_is_far_from_settled(large, system, nth):
+    large.cases(cases(400))
+    large.rules({"min": 0.8}, early_stopping=True)
+    labels = cycle(["yes", "yes", "no", "yes", "yes"])  # so that every order is on the threshold
+    system.respond = lambda call: answer(next(labels))
+    gave_up = hold_one_call(system, nth, until_calls=300)
+    assert (large.evaluate().status, gave_up) == ("DECIDED", [])
+
+
+@pytest.mark.slow
+def test_calls_past_the_stop_are_few_and_change_nothing(large, system):
+    large.rules({"min": 0.8}, early_stopping=True, early_stopping_seed=1)
+    promptly = large.evaluate()
+    needed = {call.n for call in system.take_calls()}
+    system.vary(wrong_on=set(range(2000)) - needed)
+    gave_up = hold_one_call(system, 30, until_calls=37)
+    late = large.evaluate(cache="refresh")
+    assert (late.decisions, late.metrics, gave_up) == (promptly.decisions, promptly.metrics, [])
+    assert late.early_stop.cases_run == 36 < len(system.calls) <= 44
+    assert late.early_stop.calls_saved == 2000 - len(system.calls)
+    # They are paid for, so the next run that needs them has them.
+    large.rules({"min": 0.8})
+    made = len(system.take_calls())
+    assert large.evaluate(cache="trust").cache.reused == made
+
+
+@pytest.mark.slow
+def test_a_stop_spares_the_calls_that_have_not_started(large, system):
+    large.configure(concurrency={"system": 2})
+    rules = {"min": 0.5}, {"kind": "observed_count", "max_failures": 0}
+    large.rules(*rules, early_stopping=True, early_stopping_batch_size=200)
+
+    def respond(call):
+        if len(system.calls) > 240:
+            system.released.wait(0.2)
+        return answer("no" if system.calls[220:221] == [call] else "yes")
+
+    system.respond = respond
+    result = large.evaluate()
+    assert (result.exit_code, result.early_stop.cases_run) == (1, 240)
+    assert 240 < len(system.calls) < 288
 
 
 def test_the_seed_chooses_the_cases(large, system):
