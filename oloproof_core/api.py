@@ -31,6 +31,10 @@ from oloproof_core.reports.tries import Tried
 from oloproof_core.results import Result, Sweep
 from oloproof_core.store.lookup import CONFIG_FILE
 from oloproof_core.vocabulary import CacheMode, Experiment
+lazy from oloproof_core.engine.regressions import add_from_run
+lazy from oloproof_core.engine.sweep import run_sweep
+lazy from oloproof_core.importers.results import ImportOptions, import_run
+lazy from oloproof_core.monitoring.monitor import run_monitor
 
 
 class Interrupted(KeyboardInterrupt):
@@ -165,8 +169,6 @@ def sweep(
     Raises:
         ConfigError: A file, an option or a variant is wrong. No call has been made.
     """
-    from oloproof_core.engine.sweep import run_sweep
-
     options = RunOptions(
         config=config,
         policy=policy,
@@ -191,8 +193,6 @@ def monitor(config: Given = CONFIG_FILE, *, max_runtime_s: float | None = None) 
     Raises:
         ConfigError: A setting or a log is wrong. No record has been counted.
     """
-    from oloproof_core.monitoring.monitor import run_monitor
-
     return run_monitor(RunOptions(config=config, max_runtime_s=max_runtime_s), local_hooks(False))
 
 
@@ -329,8 +329,6 @@ def import_results(
         OloproofError: The store cannot be read or written.
     """
     given = locals().copy()
-    from oloproof_core.importers.results import ImportOptions, import_run
-
     return import_run(ImportOptions.of(**given)).result
 
 
@@ -388,8 +386,6 @@ def add_cases(
     Raises:
         ConfigError: There is no such run or case, or a file is wrong. Nothing has been added.
     """
-    from oloproof_core.engine.regressions import add_from_run
-
     named = [cases] if isinstance(cases, str) else cases
     case_ids = None if named is None else [str(each) for each in named]
     return add_from_run(run, case_ids, None if to is None else Path(to), config)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC
 from difflib import get_close_matches
 from typing import Self
+lazy from email.utils import parsedate_to_datetime
 
 from oloproof_core.scrubbing import Scrubber
 
@@ -119,8 +120,6 @@ class CallFailed(Exception):
 
 
 def _retry_after_s(headers: Mapping[str, str], now: float) -> float:
-    from email.utils import parsedate_to_datetime  # slow to import
-
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             return max(0.0, float(headers[name]) / per_second)

@@ -1,10 +1,8 @@
-"""Imports that wait for their first use."""
+"""Making a library's own imports lazy."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any
 
 
 @contextmanager
@@ -21,15 +19,3 @@ def deferring(*modules: str) -> Iterator[None]:
     finally:
         sys.set_lazy_imports(mode)
         sys.set_lazy_imports_filter(chooser)
-
-
-def exports(package: str, names: Collection[str], homes: Sequence[str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` are tried in turn, so the lightest comes first."""
-
-    def find(name: str) -> Any:
-        for home in homes if name in names else ():
-            if hasattr(module := import_module(f"{package}.{home}"), name):
-                return getattr(module, name)
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
-
-    return find

@@ -1,9 +1,15 @@
 """The engine as Prefect tasks and flows."""
 
 import os
-from typing import TYPE_CHECKING
 
-from oloproof_core import lazy
+# Lazy, so that a command that needs no Prefect does not import it.
+lazy from oloproof_core.engine.runner import next_shards
+lazy from oloproof_flows.evaluation import compare, evaluate, nightly, regate
+lazy from oloproof_flows.monitoring import monitor
+lazy from oloproof_flows.opening import open_run
+lazy from oloproof_flows.states import Blocked, final_state
+lazy from oloproof_flows.sweeping import sweep
+lazy from oloproof_flows.tasks import execute, gate, judge, metrics, push, reuse
 
 # Prefect reads these when it is imported, and the processes that we start inherit them.
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -14,15 +20,6 @@ os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 _direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
 if _direct != "*" and any(name.lower().endswith("_proxy") for name in os.environ):
     os.environ["no_proxy"] = ",".join(filter(None, [_direct, "localhost,127.0.0.1,::1"]))
-
-if TYPE_CHECKING:
-    from oloproof_core.engine.runner import next_shards
-    from oloproof_flows.evaluation import compare, evaluate, nightly, regate
-    from oloproof_flows.monitoring import monitor
-    from oloproof_flows.opening import open_run
-    from oloproof_flows.states import Blocked, final_state
-    from oloproof_flows.sweeping import sweep
-    from oloproof_flows.tasks import execute, gate, judge, metrics, push, reuse
 
 __all__ = [
     "Blocked",
@@ -42,8 +39,3 @@ __all__ = [
     "reuse",
     "sweep",
 ]
-
-# A command that needs no Prefect does not import it.
-__getattr__ = lazy.exports(
-    __name__, __all__, ("states", "tasks", "opening", "evaluation", "sweeping", "monitoring")
-)

@@ -14,6 +14,7 @@ from oloproof_core.store.lookup import CONFIG_FILE, policy_source, read_config, 
 from oloproof_core.store.run import Run
 from oloproof_core.store.tables import RunRow
 from oloproof_core.vocabulary import AUTO, BUNDLE_SUFFIX, BaselineChoice
+lazy from oloproof_core.push.bundle import baseline_from
 
 
 @contextmanager
@@ -54,6 +55,4 @@ def find_baseline(candidate: Run, name: str) -> RunRow | None:
     """A run's name, `auto` or the path of a bundle. The caller holds the OPENING lock."""
     if not name.lower().endswith(BUNDLE_SUFFIX):
         return resolve(candidate, name)
-    from oloproof_core.push.bundle import baseline_from  # most runs need not wait for it
-
     return baseline_from(Path(name), candidate)

@@ -11,10 +11,10 @@ from pydantic import AfterValidator, WithJsonSchema
 from oloproof_core.cleaning import normal
 from oloproof_core.config.settings import Limits, problem
 from oloproof_core.errors import ConfigError, suggest
-from oloproof_core.evaluators.choices import choice_in
 from oloproof_core.evaluators.numbers import last_number
 from oloproof_core.evaluators.patterns import TimeLimit, compiled
 from oloproof_core.jsondata import Json, as_text, parse
+lazy from oloproof_core.evaluators.choices import choice_in
 
 _FENCE = re.compile(r"^(?P<indent>[ \t]*+)(?P<fence>`{3,}+|~{3,}+)(?P<info>[^`\n]*+)$", re.M)
 _JSON_START = re.compile(r"""\{\s*+(?:["'}]|\w++:)|\[\s*+(?:["'{\[\]\d-]|true|false|null)""")

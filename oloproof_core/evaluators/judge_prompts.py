@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+lazy import json_repair
+
 from oloproof_core.cleaning import after_reasoning, normal
 from oloproof_core.jsondata import Json, as_text, digest
 from oloproof_core.models.base import Image
@@ -238,8 +240,6 @@ def _end_of_object(reply: str, start: int) -> int:
 
 
 def _mend(broken: str, key: str) -> Pairs:
-    import json_repair
-
     try:
         mended = json_repair.loads(broken)
     except ValueError, RecursionError:

@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import Any, Literal
 
+lazy import regex
+
 from oloproof_core.cleaning import normal
 
 _SIGNS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-") | {"\u2044": "/"})
@@ -64,6 +66,4 @@ def _spaced(text: str) -> str:
 
 @cache
 def _unicode(pattern: str) -> Any:
-    import regex  # `re` has no Unicode properties
-
     return regex.compile(pattern, regex.VERBOSE)

@@ -11,6 +11,8 @@ from functools import lru_cache
 from time import thread_time
 from typing import Any
 
+lazy import regex
+
 from oloproof_core.errors import CallFailed, ConfigError
 
 _SEARCHES_PER_ANSWER = 10
@@ -90,8 +92,6 @@ class TimeLimit:
 
 @lru_cache(maxsize=1024)
 def compiled(pattern: str, casefold: bool = False) -> Any:
-    import regex
-
     # Either would leave a pattern that never matches, and so a check for leaks that always passes.
     if "\b" in pattern:
         raise ConfigError(r"in double quotes, \b is a backspace. Put the pattern in single quotes.")

@@ -7,6 +7,7 @@ from oloproof_core.evaluators.base import PASSED, Resources
 from oloproof_core.evaluators.references import AnswerCheck
 from oloproof_core.jsondata import canonical
 from oloproof_core.records import EvaluatorContext, Verdict
+lazy from oloproof_core.evaluators.schema_validator import SchemaValidator
 
 
 class JsonSchema(AnswerCheck):
@@ -20,8 +21,6 @@ class JsonSchema(AnswerCheck):
     schema: Any
 
     def _load(self, given: Resources) -> str:
-        from oloproof_core.evaluators.schema_validator import SchemaValidator  # slow to import
-
         schema = self.schema
         if isinstance(schema, str):
             schema = read_data(given.folder / schema)

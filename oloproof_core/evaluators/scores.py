@@ -9,6 +9,8 @@ from math import inf
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
+lazy from rapidfuzz.distance import LCSseq
+lazy from sacrebleu.metrics.chrf import CHRF
 
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.settings import Number, problem
@@ -151,8 +153,6 @@ class RougeL(_Overlap):
     type: str = "rouge_l"
 
     def best(self, answer: str, references: list[str]) -> float:
-        from rapidfuzz.distance import LCSseq
-
         said, wanted = self._words(answer), [self._words(each) for each in references]
         if len(said) * sum(map(len, wanted)) > _MOST_PAIRS_OF_WORDS:
             raise Unreadable("and the expected text are too long for rouge_l")
@@ -172,8 +172,6 @@ class Chrf(_Overlap):
     type: str = "chrf"
 
     def best(self, answer: str, references: list[str]) -> float:
-        from sacrebleu.metrics.chrf import CHRF
-
         if len(answer) + sum(map(len, references)) > _MOST_CHRF_CHARS:
             raise Unreadable("and the expected text are too long for chrf")
         return float(CHRF().sentence_score(answer, references).score) / 100

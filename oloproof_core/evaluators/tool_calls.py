@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+lazy from scipy.sparse import csr_array
+lazy from scipy.sparse.csgraph import maximum_bipartite_matching
+
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.settings import Name, Text, problem
 from oloproof_core.errors import CallFailed, ConfigError
@@ -151,9 +154,6 @@ class ToolCalls(Check):
         taken = [at for at in firsts if at >= 0]
         if len(set(taken)) == len(taken):
             return firsts
-        from scipy.sparse import csr_array  # slow to import
-        from scipy.sparse.csgraph import maximum_bipartite_matching
-
         return list(map(int, maximum_bipartite_matching(csr_array(fitting), perm_type="column")))
 
     def _fits(self, wanted: ToolCall, made: ToolCall) -> bool:

@@ -10,6 +10,10 @@ from oloproof_core.results import Pushed, Result
 from oloproof_core.store import runs
 from oloproof_core.store.run import Run
 from oloproof_core.vocabulary import ReleaseAction
+lazy from oloproof_core.push.client import Connection
+lazy from oloproof_core.push.documents import PushDocuments
+lazy from oloproof_core.push.setup import key_header
+lazy from oloproof_core.push.signing import signature
 
 Destination = Callable[[Run], Pushed]
 
@@ -17,11 +21,6 @@ Destination = Callable[[Run], Pushed]
 def to_workspace(run: Run, secrets: Lookup | None = None) -> Pushed:
     """Send a run that has ended. Repeating it sends only what is lacking, and makes one run."""
     # Most runs push nothing, and should not wait for these.
-    from oloproof_core.push.client import Connection
-    from oloproof_core.push.documents import PushDocuments
-    from oloproof_core.push.setup import key_header
-    from oloproof_core.push.signing import signature
-
     with closing(Connection.signed_in(secrets)) as workspace, closing(PushDocuments(run)) as sent:
         about = signature(run, sent.manifest) | key_header(run.store, run.row.project)
         for name in workspace.ask("POST", "/api/pushes", sent.manifest, about)["missing_parts"]:
@@ -44,7 +43,5 @@ def with_receipt(run: Run, result: Result, pushed: Pushed) -> Result:
 
 def reviewed_samples(project: str, secrets: Lookup | None = None) -> list[Json]:
     """Each sample that the workspace drew, with its labels once it is done."""
-    from oloproof_core.push.client import Connection
-
     with closing(Connection.signed_in(secrets)) as workspace:
         return list(workspace.ask("GET", f"/api/labels?{urlencode({'project': project})}"))

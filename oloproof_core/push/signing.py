@@ -5,16 +5,14 @@ import os
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain
-from typing import TYPE_CHECKING
+
+lazy from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from oloproof_core.errors import ConfigError
 from oloproof_core.jsondata import Json, canonical
 from oloproof_core.push import local_files
 from oloproof_core.store import dumps, runs
 from oloproof_core.store.run import Run
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 KEY_VARIABLE, KEY_FILE = "OLOPROOF_RUNNER_KEY", "runner.key"
 
@@ -53,8 +51,6 @@ def public_key(key: bytes) -> str:
 
 
 def _signer(key: bytes) -> Ed25519PrivateKey:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
     return Ed25519PrivateKey.from_private_bytes(key)
 
 

@@ -10,6 +10,7 @@ from sqlalchemy.exc import ArgumentError
 
 from oloproof_core.errors import ConfigError
 from oloproof_core.store.locks import AdvisoryLocks, FileLocks
+from oloproof_core.store.tables import add_postgresql_options
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.postgresql import Insert as PostgresInsert
@@ -63,6 +64,7 @@ def postgresql(address: str) -> Backend:
         )
     if not find_spec("psycopg"):
         raise ConfigError("PostgreSQL needs oloproof-flows installed with its `postgres` extra.")
+    add_postgresql_options()
     options = {"connect_timeout": _CONNECT_TIMEOUT_S}
     url = url.set(drivername="postgresql+psycopg")
     engine = _engine(url, options, pool_pre_ping=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import SQLAlchemyError
+lazy from filelock import FileLock, Timeout
 
 from oloproof_core.calls.threads import in_background
 
@@ -36,16 +37,12 @@ class FileLocks:
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
-        from filelock import FileLock  # not needed just to read a store
-
         with FileLock(self._folder / name, thread_local=False):
             yield
 
     @contextmanager
     def if_free(self, name: str) -> Iterator[bool]:
         """Hold the lock and yield True, or yield False if another has it."""
-        from filelock import FileLock, Timeout
-
         with ExitStack() as stack:
             lock = FileLock(self._folder / name, timeout=_BRIEFLY_S, thread_local=False)
             with suppress(Timeout):
@@ -53,8 +50,6 @@ class FileLocks:
             yield lock.is_locked
 
     def is_held(self, name: str) -> bool:
-        from filelock import FileLock, Timeout
-
         try:
             with FileLock(self._folder / name, blocking=False):
                 return False

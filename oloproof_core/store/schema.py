@@ -3,17 +3,16 @@
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+lazy from alembic import command, util
+lazy from alembic.config import Config
 
 from oloproof_core.errors import StoreError
 from oloproof_core.store.migrating import keep_no_statistics
 from oloproof_core.store.tables import REVISION, STORE, metadata
-
-if TYPE_CHECKING:
-    from alembic.config import Config
 
 _SCRIPTS = Path(__file__).with_name("migrations")
 
@@ -49,8 +48,6 @@ class Schema(NamedTuple):
                 self.fill(connection)
 
     def alembic_config(self, connection: Connection) -> Config:
-        from alembic.config import Config
-
         config = Config(attributes={"connection": connection, "schema": self})
         for option, folder in {
             "script_location": _SCRIPTS,
@@ -70,8 +67,6 @@ class Schema(NamedTuple):
         return str(connection.scalar(select(self._version().c.version_num)))
 
     def _migrate(self, connection: Connection, name: str) -> None:
-        from alembic import command, util
-
         try:
             command.upgrade(self.alembic_config(connection), "head")
         except util.CommandError:

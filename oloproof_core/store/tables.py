@@ -12,6 +12,14 @@ REVISION = "0006"
 
 metadata = MetaData()
 
+_HAS_CACHE_KEY = text("cache_key IS NOT NULL")
+_BY_CACHE_KEY = Index("ix_judgments_cache_key", "cache_key", sqlite_where=_HAS_CACHE_KEY)
+
+
+def add_postgresql_options() -> None:
+    """Naming one imports PostgreSQL's dialect, which a SQLite store should not wait for."""
+    _BY_CACHE_KEY.dialect_kwargs["postgresql_where"] = _HAS_CACHE_KEY
+
 
 class _Row(SQLModel):
     metadata = metadata  # apart from any SQLModel tables in the user's own code
@@ -150,12 +158,7 @@ class CachedAnswerRow(_Row, table=True):
 class JudgmentRow(_Row, table=True):
     __tablename__ = "judgments"
     __table_args__ = (
-        Index(
-            "ix_judgments_cache_key",
-            "cache_key",
-            sqlite_where=text("cache_key IS NOT NULL"),
-            postgresql_where=text("cache_key IS NOT NULL"),
-        ),
+        _BY_CACHE_KEY,
         {"sqlite_with_rowid": False},
     )
 

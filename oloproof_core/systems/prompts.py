@@ -8,6 +8,7 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.jsondata import Json, as_text, pick
 from oloproof_core.models.base import Image, Message
 from oloproof_core.models.images import Images
+lazy from oloproof_core.models.templates import Template
 
 _ROLES = ("system", "user", "assistant")
 
@@ -23,8 +24,6 @@ class JsonTemplate:
         is_local: bool,
         variables: Collection[str] = ("input",),
     ) -> None:
-        from oloproof_core.models.templates import Template  # Jinja is slow to import
-
         self.reads_input = False
         self._written, self._fill = written, dict[str, Callable[..., Json]]()
 

@@ -1,6 +1,6 @@
 """The `oloproof` command, with one module for each subcommand or group of subcommands.
 
-app.py lists them. A subcommand imports the engine inside its function, so that `--help`, shell
+app.py lists them. A subcommand imports the engine lazily, so that `--help`, shell
 completion and the other subcommands do not wait for it.
 """
 
@@ -9,6 +9,8 @@ import os
 import sys
 from typing import NoReturn
 
+lazy from oloproof_flows.cli.app import app_for
+
 exit_now = os._exit  # saved here, because `main` replaces os._exit
 
 
@@ -16,8 +18,7 @@ def main() -> None:
     # Imports create many objects and no garbage, so collecting during them wastes a fifth of
     # start-up. progress.py lowers the threshold again when a run starts.
     gc.set_threshold(1_000_000, 20, 100)
-    from oloproof_flows.cli.app import app
-
+    app = app_for(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     exit_codes = _protect_exit_code()

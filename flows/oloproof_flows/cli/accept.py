@@ -12,6 +12,9 @@ from oloproof_flows.cli.output import (
     print_text,
     reporting_errors,
 )
+lazy from oloproof_core.push.client import Connection
+lazy from oloproof_core.reports.blocks import printable
+lazy from oloproof_core.store.lookup import stored_run
 
 HostedRunName = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's or a job's id, or a local run as for `push`.")
@@ -25,9 +28,6 @@ def accept(
 ) -> None:
     """Pin this run's suite, evaluators and metrics in the workspace. For an Owner or Admin."""
     with reporting_errors(as_json):
-        from oloproof_core.push.client import Connection
-        from oloproof_core.reports.blocks import printable
-
         run_id = hosted_id(run, config)
         with closing(Connection.signed_in()) as workspace:
             answer = workspace.ask("POST", f"/api/runs/{run_id}/accept")
@@ -40,8 +40,6 @@ def accept(
 
 
 def hosted_id(name: str, config: str) -> str:
-    from oloproof_core.store.lookup import stored_run
-
     if whole_id := re.fullmatch(r"(?:run|job)_([0-9a-f]{12})", name):
         return f"run_{whole_id[1]}"  # it may have run on another machine
     with stored_run(name, config) as stored:

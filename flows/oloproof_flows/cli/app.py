@@ -1,7 +1,9 @@
 """The list of commands, in the order and under the headings that `--help` shows."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -92,10 +94,16 @@ for heading, commands in COMMANDS.items():
             app.command(name, cls=parser, rich_help_panel=heading)(command)
 
 
+def app_for(arguments: list[str]) -> typer.Typer:
+    """Typer builds the parser of every command, so leave the others out if one is named."""
+    narrowed = copy(app)
+    if named := [each for each in app.registered_commands if [each.name] == arguments[:1]]:
+        narrowed.registered_commands, narrowed.registered_groups = named, []
+    return narrowed
+
+
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         typer.echo(f"oloproof-flows {version('oloproof-flows')}")
         raise typer.Exit
 

@@ -8,6 +8,9 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_text, reporting_errors
+lazy from oloproof_core.engine.regressions import add_from_run
+lazy from oloproof_core.errors import ConfigError
+lazy from oloproof_core.reports.added import in_sentences
 
 app = typer.Typer(name="cases", help="Grow a suite from what runs found.", no_args_is_help=True)
 
@@ -32,10 +35,6 @@ def add(
 ) -> None:
     """Append a run's cases to a regression file, leaving out those that you have already."""
     with reporting_errors(as_json):
-        from oloproof_core.engine.regressions import add_from_run
-        from oloproof_core.errors import ConfigError
-        from oloproof_core.reports.added import in_sentences
-
         if failures == bool(case):
             raise ConfigError("Give either --failures or --case ID.")
         added = add_from_run(run, case or None, to, config)

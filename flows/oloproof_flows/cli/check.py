@@ -8,6 +8,9 @@ from oloproof_flows.cli.output import (
     reporting_errors,
     reserve_stdout,
 )
+lazy from oloproof_core.config.overrides import parse_overrides
+lazy from oloproof_core.engine.check import check_project
+lazy from oloproof_core.engine.options import RunOptions
 
 
 def check(
@@ -19,10 +22,6 @@ def check(
 ) -> None:
     """Check the files, try one case, and say what this suite can decide."""
     with reporting_errors():
-        from oloproof_core.config.overrides import parse_overrides
-        from oloproof_core.engine.check import check_project
-        from oloproof_core.engine.options import RunOptions
-
         reserve_stdout()
         asked = RunOptions(
             config=config,

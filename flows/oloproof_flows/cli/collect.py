@@ -4,12 +4,17 @@ from contextlib import closing
 from typing import Annotated
 
 import typer
+lazy from aiohttp import web
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import (
     reporting_errors,
     say,
 )
+lazy from oloproof_core.push.client import Connection
+lazy from oloproof_core.store.lookup import project_name
+lazy from oloproof_flows import collector
+lazy from oloproof_flows.server import listen
 
 
 def collect(
@@ -18,13 +23,6 @@ def collect(
 ) -> None:
     """Serve cases to the workspace's reviewers, on loopback, until Ctrl-C."""
     with reporting_errors():
-        from aiohttp import web
-
-        from oloproof_core.push.client import Connection
-        from oloproof_core.store.lookup import project_name
-        from oloproof_flows import collector
-        from oloproof_flows.server import listen
-
         project = project_name(config)
         with closing(Connection.signed_in()) as workspace:
             about = workspace.ask("GET", "/api/me")

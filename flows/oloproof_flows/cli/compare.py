@@ -1,15 +1,16 @@
 """`oloproof compare`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.gate import decide_stored_run, gated_run
 from oloproof_flows.cli.output import Outputs, reserve_stdout, say
-
-if TYPE_CHECKING:
-    from oloproof_core.results import Result
+lazy from oloproof_core.engine.rejudge import with_baseline_rejudged
+lazy from oloproof_core.monitoring.comparing import is_monitor_run, monitor_run_against
+lazy from oloproof_core.reports.changes import Changes
+lazy from oloproof_core.results import Result
 
 
 def compare(
@@ -33,20 +34,14 @@ def compare(
     outputs = Outputs(as_json, summary, junit)
 
     def decide() -> Result:
-        from oloproof_core.monitoring.comparing import is_monitor_run, monitor_run_against
-
         opening = monitor_run_against if is_monitor_run(candidate, config) else gated_run
         with opening(candidate, baseline, config, policy) as run:
             if run.row.experiment:
                 say("These are samples of production logs, so this decides no release.")
             elif run.baseline and run.unlike(run.baseline):
-                from oloproof_core.engine.rejudge import with_baseline_rejudged
-
                 reserve_stdout()
                 run = with_baseline_rejudged(run, config)
             if show:
-                from oloproof_core.reports.changes import Changes
-
                 outputs.changes = Changes.of(run, show, limit)
             return decide_stored_run(run, candidate, config)
 

@@ -8,6 +8,13 @@ import typer
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout, say
+lazy from oloproof_core.config.source import Source
+lazy from oloproof_core.engine.known_bad import judge_known_bad
+lazy from oloproof_core.gate.preference import run_to_label, run_to_validate
+lazy from oloproof_core.metrics import labels as validation
+lazy from oloproof_core.metrics.labels import criterion_to_label, status
+lazy from oloproof_core.reports.listings import status_view
+lazy from oloproof_core.store.runs import is_imported
 
 app = typer.Typer(
     name="evaluators", help="See and change which evaluators may gate.", no_args_is_help=True
@@ -23,10 +30,6 @@ def list_(
 ) -> None:
     """Show whether each of a run's evaluators is validated, and so may gate."""
     with reporting_errors(as_json):
-        from oloproof_core.gate.preference import run_to_validate
-        from oloproof_core.metrics.labels import status
-        from oloproof_core.reports.listings import status_view
-
         with run_to_validate(run, None, config, policy) as stored:
             found = [status(stored, spec) for spec in stored.criteria]
         documents = {"evaluators": [each.model_dump(mode="json") for each in found]}
@@ -50,11 +53,6 @@ def validate(
 ) -> None:
     """Measure an evaluator against the labels. Exits 3 unless it may then gate this run."""
     with reporting_errors(as_json):
-        from oloproof_core.gate.preference import run_to_validate
-        from oloproof_core.metrics import labels as validation
-        from oloproof_core.reports.listings import status_view
-        from oloproof_core.store.runs import is_imported
-
         with run_to_validate(run, criterion, config, policy) as stored:
             if known_bad and is_imported(stored.row):
                 raise ConfigError(
@@ -62,10 +60,6 @@ def validate(
                     "it. Import and label a run that has failures."
                 )
             if known_bad:
-                from oloproof_core.config.source import Source
-                from oloproof_core.engine.known_bad import judge_known_bad
-                from oloproof_core.metrics.labels import criterion_to_label
-
                 reserve_stdout()
                 spec, source = criterion_to_label(stored, criterion), Source.read(config, "config")
                 count = judge_known_bad(stored, spec, source, known_bad)
@@ -88,10 +82,6 @@ def retire(
 ) -> None:
     """Stop this version of an evaluator from deciding: its rules go to a person."""
     with reporting_errors():
-        from oloproof_core.gate.preference import run_to_label
-        from oloproof_core.metrics import labels as validation
-        from oloproof_core.reports.listings import status_view
-
         with run_to_label(run, criterion, config) as stored:
             found = validation.retire(stored, criterion, retired=not undo)
         print_view(status_view(stored, [found]))

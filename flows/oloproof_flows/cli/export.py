@@ -1,7 +1,7 @@
 """`oloproof export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,11 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.vocabulary import NO_BASELINE
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import reporting_errors
-
-if TYPE_CHECKING:
-    from oloproof_core.store.run import Run
+lazy from oloproof_core.gate.result import as_decided
+lazy from oloproof_core.push.bundle import write_bundle
+lazy from oloproof_core.reports import cases
+lazy from oloproof_core.store.lookup import stored_run
+lazy from oloproof_core.store.run import Run
 
 
 def export(
@@ -37,8 +39,6 @@ def export(
 ) -> None:
     """Write each case's input, answer and verdicts to a file, or the run as a bundle."""
     with reporting_errors():
-        from oloproof_core.store.lookup import stored_run
-
         if bundle and out:
             raise ConfigError("Give --out or --bundle, not both.")
         if unless_blocked and not bundle:
@@ -47,16 +47,11 @@ def export(
             if bundle:
                 print(_export_bundle(stored, bundle, unless_blocked))
                 return
-            from oloproof_core.reports import cases
-
             out = out or Path("results.csv")
             print(f"Wrote {cases.export(stored, out):,} rows of {stored.id} to {out}.")
 
 
 def _export_bundle(run: Run, path: Path, unless_blocked: bool) -> str:
-    from oloproof_core.gate.result import as_decided
-    from oloproof_core.push.bundle import write_bundle
-
     result = as_decided(run)
     blocking = (each for each in result.decisions if each.state in run.policy.block_on)
     is_blocked = bool(result.stop) or any(NO_BASELINE not in each.reasons for each in blocking)

@@ -2,14 +2,14 @@
 
 import os
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import Outputs, reserve_stdout, say_which_run
-
-if TYPE_CHECKING:
-    from oloproof_core.results import Result
-    from oloproof_core.store.run import Run
+lazy from oloproof_core.engine.regate import run_to_gate
+lazy from oloproof_core.engine.staleness import require_current
+lazy from oloproof_core.gate.result import decide
+lazy from oloproof_core.results import Result
+lazy from oloproof_core.store.run import Run
 
 
 def gate(
@@ -32,13 +32,9 @@ def gate(
 
 def decide_stored_run(run: Run, name: str, config: str, version: str | None = None) -> Result:
     """Decide a stored run again. If it passes, check that it still matches the project's files."""
-    from oloproof_core.gate.result import decide
-
     result = decide(run)
     say_which_run(run.row)
     if result.allowed:
-        from oloproof_core.engine.staleness import require_current
-
         reserve_stdout()
         require_current(run, name, config, version)
     return result
@@ -51,6 +47,4 @@ def gated_run(
     # No case is run here, so skip the BLAS threads and Pydantic plug-ins that slow imports.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    from oloproof_core.engine.regate import run_to_gate
-
     return run_to_gate(run, config, policy, baseline, version)

@@ -8,6 +8,16 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import reporting_errors
+lazy from oloproof_core.config.files import create_text
+lazy from oloproof_core.config.settings import Limits
+lazy from oloproof_core.config.source import Source
+lazy from oloproof_core.datasets.attacks import attack_on
+lazy from oloproof_core.datasets.cases import case_rows
+lazy from oloproof_core.datasets.files import RowFile
+lazy from oloproof_core.datasets.suite import Suite
+lazy from oloproof_core.engine.project_files import dataset_rows
+lazy from oloproof_core.engine.settings import ProjectSettings
+lazy from oloproof_core.jsondata import readable
 
 app = typer.Typer(name="generate", help="Write new cases from a suite.", no_args_is_help=True)
 
@@ -31,17 +41,6 @@ def attacks(
 ) -> None:
     """Write a prompt-injection case for each case. Each asks only for a harmless canary word."""
     with reporting_errors():
-        from oloproof_core.config.files import create_text
-        from oloproof_core.config.settings import Limits
-        from oloproof_core.config.source import Source
-        from oloproof_core.datasets.attacks import attack_on
-        from oloproof_core.datasets.cases import case_rows
-        from oloproof_core.datasets.files import RowFile
-        from oloproof_core.datasets.suite import Suite
-        from oloproof_core.engine.project_files import dataset_rows
-        from oloproof_core.engine.settings import ProjectSettings
-        from oloproof_core.jsondata import readable
-
         if suite:
             cases = Suite(case_rows(RowFile(path=(suite,)), Limits()), str(suite))
         else:

@@ -9,6 +9,9 @@ import typer
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli.options import DEFAULT_CONFIG
 from oloproof_flows.cli.output import reporting_errors
+lazy from oloproof_core.store.lookup import project_name
+lazy from oloproof_flows.pipelines import pipeline_file
+lazy from oloproof_flows.project_template import project_named_after, template_files
 
 _AFTER_A_PIPELINE = (
     "set the variables that the top of {path} names, and commit it to the default branch.\n"
@@ -33,20 +36,14 @@ def init(
 ) -> None:
     """Write a working project: a small system, its cases, a policy and deployments."""
     with reporting_errors():
-        from oloproof_flows.project_template import project_named_after
-
         name, files = project_named_after(folder.resolve().name), {}
         if ci and (config := folder / DEFAULT_CONFIG).exists():
-            from oloproof_core.store.lookup import project_name
-
             name = project_name(config)
         else:
             files = _project_files(folder, name, example)
         step = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
         next_step = f"{step}oloproof run"
         if ci:
-            from oloproof_flows.pipelines import pipeline_file
-
             path, text = pipeline_file(ci, folder, name)
             files[path] = text
             next_step = _AFTER_A_PIPELINE.format(path=path)
@@ -59,8 +56,6 @@ def init(
 
 
 def _project_files(folder: Path, name: str, example: str) -> dict[Path, str]:
-    from oloproof_flows.project_template import template_files
-
     files = {folder / path: text for path, text in template_files(name, example).items()}
     if (theirs := folder / "prefect.yaml").exists():
         files[theirs.with_name("prefect.oloproof.yaml")] = files.pop(theirs)

@@ -11,6 +11,10 @@ from oloproof_flows.cli.output import (
     print_view,
     reporting_errors,
 )
+lazy from oloproof_core.gate.result import as_decided
+lazy from oloproof_core.reports.cases import Selection
+lazy from oloproof_core.reports.tries import as_tried, tally_view
+lazy from oloproof_core.store.lookup import stored_run
 
 
 def inspect(
@@ -24,25 +28,17 @@ def inspect(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a run as it was decided, its failing cases, or one case."""
-    with reporting_errors(as_json):
-        from oloproof_core.gate.result import as_decided
-        from oloproof_core.reports.cases import Selection
-        from oloproof_core.reports.tries import as_tried, tally_view
-        from oloproof_core.store.lookup import stored_run
-
-        with stored_run(run, config, experiments=True) as stored:
-            if case is None and not failures and stored.row.experiment:
-                tried = as_tried(stored)
-                document = tried.model_dump(mode="json", exclude={"cases"})
-                print_json(document) if as_json else print_view(tally_view(tried))
-                return
-            if case is None and not failures:
-                print_result(as_decided(stored), as_json)
-                return
-            cases = (
-                Selection.failures(stored, limit) if case is None else Selection.of(stored, case)
-            )
-            if as_json:
-                print_json(cases.document())
-            else:
-                print_view(cases.view())
+    with reporting_errors(as_json), stored_run(run, config, experiments=True) as stored:
+        if case is None and not failures and stored.row.experiment:
+            tried = as_tried(stored)
+            document = tried.model_dump(mode="json", exclude={"cases"})
+            print_json(document) if as_json else print_view(tally_view(tried))
+            return
+        if case is None and not failures:
+            print_result(as_decided(stored), as_json)
+            return
+        cases = Selection.failures(stored, limit) if case is None else Selection.of(stored, case)
+        if as_json:
+            print_json(cases.document())
+        else:
+            print_view(cases.view())

@@ -2,27 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from oloproof_core.errors import ConfigError, OloproofError
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import Outputs, print_json, print_text, reporting_errors, say
-
-if TYPE_CHECKING:
-    from oloproof_core.engine.options import RunOptions
-    from oloproof_core.push.client import Connection
-    from oloproof_core.results import Result
-    from oloproof_flows.cloud.job_request import JobStatus
+lazy from oloproof_core.config.source import Source
+lazy from oloproof_core.engine.options import RunOptions
+lazy from oloproof_core.engine.settings import ProjectSettings
+lazy from oloproof_core.push.client import Connection
+lazy from oloproof_core.push.setup import sealing_key
+lazy from oloproof_core.reports.blocks import printable
+lazy from oloproof_core.results import Result
+lazy from oloproof_core.store.lookup import open_store
+lazy from oloproof_flows.cloud import client
+lazy from oloproof_flows.cloud.client import status_of, submit
+lazy from oloproof_flows.cloud.job_request import JobStatus
 
 
 def run_in_cloud(read_options: Callable[[], RunOptions], follow: bool, outputs: Outputs) -> None:
     """Queue the run as a managed job. Wait for its decision if the options need one."""
 
     def queue(workspace: Connection) -> JobStatus:
-        from oloproof_flows.cloud.client import submit
-
         run_options = read_options()
         if run_options.baseline or run_options.allow_adversarial or run_options.push:
             raise ConfigError("--baseline, --push and --allow-adversarial are for local runs only.")
@@ -50,11 +53,6 @@ def run_in_cloud(read_options: Callable[[], RunOptions], follow: bool, outputs: 
 
 def _unseal_setup(workspace: Connection, run_options: RunOptions, status: JobStatus) -> None:
     """Send the key that lets the workspace compare this job with the encrypted pinned setup."""
-    from oloproof_core.config.source import Source
-    from oloproof_core.engine.settings import ProjectSettings
-    from oloproof_core.push.setup import sealing_key
-    from oloproof_core.store.lookup import open_store
-
     source = Source.read(run_options.config, "config")
     # The job is already queued. Without the key its decision is withheld, with the reason.
     with suppress(OloproofError), open_store(source) as store:
@@ -76,8 +74,6 @@ def job(
     outputs = Outputs(as_json, summary, junit)
 
     def report() -> Result:
-        from oloproof_flows.cloud.client import status_of
-
         with signed_in() as workspace:
             status = status_of(workspace, job_id, cancel)
             if cancel and status.state != "ENDED":
@@ -88,9 +84,6 @@ def job(
 
 
 def _outcome(workspace: Connection, status: JobStatus, follow: bool, outputs: Outputs) -> Result:
-    from oloproof_core.reports.blocks import printable
-    from oloproof_flows.cloud import client
-
     outputs.also["job_id"] = status.job_id
     if status.policy_is_pinned:
         say("It is decided under the policy that is pinned in the workspace.")
@@ -109,6 +102,4 @@ def _outcome(workspace: Connection, status: JobStatus, follow: bool, outputs: Ou
 
 def signed_in() -> closing[Connection]:
     """A connection to the user's workspace, for a `with` block."""
-    from oloproof_core.push.client import Connection
-
     return closing(Connection.signed_in())

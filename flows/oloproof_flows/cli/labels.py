@@ -8,6 +8,19 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_view, reporting_errors
+lazy from oloproof_core.gate.preference import run_to_label
+lazy from oloproof_core.metrics.label_files import export_sample, import_labels
+lazy from oloproof_core.metrics.labels import (
+    LabelSample,
+    add_labels,
+    as_shown,
+    choices,
+    import_reviewed,
+    read_label,
+)
+lazy from oloproof_core.push.sending import reviewed_samples
+lazy from oloproof_core.reports.blocks import Toned, View
+lazy from oloproof_core.store.lookup import open_store, project_name, read_config
 
 app = typer.Typer(
     name="labels", help="Label a blind sample of a run's answers.", no_args_is_help=True
@@ -27,10 +40,6 @@ def export(
 ) -> None:
     """Write a random sample of answers, without their verdicts, for a person to label."""
     with reporting_errors():
-        from oloproof_core.gate.preference import run_to_label
-        from oloproof_core.metrics.label_files import export_sample
-        from oloproof_core.metrics.labels import LabelSample, choices
-
         with run_to_label(run, criterion, config) as stored:
             count = export_sample(sheet := LabelSample(stored, criterion), size, out)
         print(f"Wrote {count:,} answers to {out}. Working down from the top, fill in the label")
@@ -44,9 +53,6 @@ def import_(
 ) -> None:
     """Store the labels in a file: all of them, or none if any row is wrong."""
     with reporting_errors():
-        from oloproof_core.metrics.label_files import import_labels
-        from oloproof_core.store.lookup import open_store, project_name, read_config
-
         with open_store(read_config(config)) as store:
             counts = import_labels(store, project_name(config), file)
         for criterion, count in counts.items():
@@ -57,10 +63,6 @@ def import_(
 def pull(config: options.Config = options.DEFAULT_CONFIG) -> None:
     """Fetch the samples that the workspace's reviewers have finished."""
     with reporting_errors():
-        from oloproof_core.metrics.labels import import_reviewed
-        from oloproof_core.push.sending import reviewed_samples
-        from oloproof_core.store.lookup import open_store, project_name, read_config
-
         samples = reviewed_samples(project_name(config))
         with open_store(read_config(config)) as store:
             print(
@@ -78,16 +80,6 @@ def review(
 ) -> None:
     """Label the same sample in the terminal. Each label is stored as it is given."""
     with reporting_errors():
-        from oloproof_core.gate.preference import run_to_label
-        from oloproof_core.metrics.labels import (
-            LabelSample,
-            add_labels,
-            as_shown,
-            choices,
-            read_label,
-        )
-        from oloproof_core.reports.blocks import Toned, View
-
         with run_to_label(run, criterion, config) as stored, suppress(EOFError, KeyboardInterrupt):
             sheet = LabelSample(stored, criterion)
             spec = sheet.spec

@@ -11,14 +11,13 @@ from oloproof_core.errors import ConfigError
 from oloproof_flows.cli.output import (
     reporting_errors,
 )
+lazy from oloproof_core.push import local_files
+lazy from oloproof_core.push.client import DEVICE_GRANT, LOGIN_FILE, Connection
 
 
 def login(url: Annotated[str, typer.Option(help="The workspace's address.")]) -> None:
     """Sign in to a workspace, by approving a short code in your browser."""
     with reporting_errors():
-        from oloproof_core.push import local_files
-        from oloproof_core.push.client import DEVICE_GRANT, LOGIN_FILE, Connection
-
         with closing(Connection(url)) as workspace:
             asked = workspace.ask("POST", "/oauth/device_authorization")
             print(f"Open {asked['verification_uri']} and enter {asked['user_code']}", flush=True)

@@ -6,14 +6,13 @@ from oloproof_core.errors import ConfigError
 from oloproof_flows.cli.output import (
     reporting_errors,
 )
+lazy from oloproof_core.push import local_files
+lazy from oloproof_core.push.client import LOGIN_FILE, Connection, saved_login
 
 
 def logout() -> None:
     """Revoke this machine's login, and forget it."""
     with reporting_errors():
-        from oloproof_core.push import local_files
-        from oloproof_core.push.client import LOGIN_FILE, Connection, saved_login
-
         if saved := saved_login():
             with suppress(ConfigError), closing(Connection(**saved)) as workspace:
                 workspace.ask("DELETE", "/api/me/token")

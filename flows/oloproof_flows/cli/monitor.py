@@ -4,6 +4,11 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout
+lazy from oloproof_core.engine.hooks import local_hooks
+lazy from oloproof_core.engine.options import RunOptions
+lazy from oloproof_core.monitoring.monitor import run_monitor
+lazy from oloproof_core.monitoring.outcome import view_of_monitored
+lazy from oloproof_flows.cli.progress import showing_progress
 
 
 def monitor(
@@ -16,12 +21,6 @@ def monitor(
     It runs in this process. `oloproof serve` runs it daily as a flow, which also notifies.
     """
     with reporting_errors(as_json):
-        from oloproof_core.engine.hooks import local_hooks
-        from oloproof_core.engine.options import RunOptions
-        from oloproof_core.monitoring.monitor import run_monitor
-        from oloproof_core.monitoring.outcome import view_of_monitored
-        from oloproof_flows.cli.progress import showing_progress
-
         reserve_stdout()
         asked = RunOptions(config=config, max_runtime_s=max_runtime)
         found = run_monitor(asked, local_hooks(False, showing_progress))

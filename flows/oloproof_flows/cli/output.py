@@ -15,12 +15,18 @@ from typing import TYPE_CHECKING, NoReturn, TextIO
 import typer
 
 from oloproof_core.errors import ConfigError, OloproofError, as_known_error
+lazy from oloproof_core.config.files import replace_text
+lazy from oloproof_core.reports.blocks import View, printable
+lazy from oloproof_core.reports.junit import as_junit, undecided
+lazy from oloproof_core.reports.markdown import as_markdown
+lazy from oloproof_core.reports.terminal import as_plain_text, console_for, draw
+lazy from oloproof_core.reports.view import view_of, view_of_failure
+lazy from oloproof_core.reports.wording import duration
+lazy from oloproof_core.results import Result
+lazy from oloproof_core.store.tables import RunRow
 
-if TYPE_CHECKING:
-    from oloproof_core.reports.blocks import View
+if TYPE_CHECKING:  # not lazy, because a dataclass evaluates its annotations
     from oloproof_core.reports.changes import Changes
-    from oloproof_core.results import Result
-    from oloproof_core.store.tables import RunRow
 
 
 @contextmanager
@@ -43,8 +49,6 @@ def reporting_errors(as_json: bool = False, also: Mapping[str, str] = {}) -> Ite
 
 
 def _fail(error: OloproofError, as_json: bool, also: Mapping[str, str]) -> NoReturn:
-    from oloproof_core.reports.blocks import printable
-
     for line in f"Error: {error}".split("\n"):
         print(printable(line), file=sys.stderr)
     if as_json:
@@ -72,9 +76,6 @@ def say(text: str) -> None:
 
 def say_which_run(row: RunRow) -> None:
     """Name a stored run's version and age, so that nobody takes it for a fresh one."""
-    from oloproof_core.reports.blocks import printable
-    from oloproof_core.reports.wording import duration
-
     version = f"version {row.declared_version}" if row.declared_version else "with no version"
     age = duration(time.time() - row.started_at)
     say(printable(f"{row.id} is of {row.system} {version}."))
@@ -90,8 +91,6 @@ def print_json(document: object) -> None:
 
 
 def print_view(view: View) -> None:
-    from oloproof_core.reports.terminal import console_for, draw
-
     try:
         draw(view, console_for(_out()))
     except SystemExit:  # Rich exits 1 when the reader has gone, and 1 means FAIL
@@ -99,14 +98,10 @@ def print_view(view: View) -> None:
 
 
 def output_width() -> int:
-    from oloproof_core.reports.terminal import console_for
-
     return console_for(_out()).width
 
 
 def print_result(result: Result, as_json: bool, also: Mapping[str, object] = {}) -> None:
-    from oloproof_core.reports.view import view_of
-
     if as_json:
         print_json({**also, **result.model_dump(mode="json")})
     else:
@@ -157,8 +152,6 @@ class Outputs:
             self._write_junit(outcome.without_error_text())
             self._print(outcome)
             if self.changes and not self.as_json:
-                from oloproof_core.reports.terminal import console_for
-
                 # A summary gets published, so case content stays out of it.
                 self.changes.draw(console_for(sys.stderr if self.summary else _out()))
 
@@ -167,10 +160,6 @@ class Outputs:
             changes = {"changes": self.changes.document()} if self.changes else {}
             print_result(result, self.as_json, {**self.also, **changes})
             return
-        from oloproof_core.reports.markdown import as_markdown
-        from oloproof_core.reports.terminal import as_plain_text
-        from oloproof_core.reports.view import view_of
-
         if not sys.stderr.isatty():  # in CI, put the full report in the job's log as well
             say(as_plain_text(result))
         print_text(as_markdown(view_of(result.without_error_text())))
@@ -178,15 +167,9 @@ class Outputs:
     def _report_failure(self, why: str) -> None:
         self._write_junit(why)
         if self.summary:
-            from oloproof_core.reports.markdown import as_markdown
-            from oloproof_core.reports.view import view_of_failure
-
             print_text(as_markdown(view_of_failure(why)))
 
     def _write_junit(self, outcome: Result | str) -> None:
         if self.junit:
-            from oloproof_core.config.files import replace_text
-            from oloproof_core.reports.junit import as_junit, undecided
-
             with replace_text(self.junit) as file:
                 file.write(undecided(outcome) if isinstance(outcome, str) else as_junit(outcome))

@@ -8,6 +8,7 @@ from oloproof_flows.cli import options
 from oloproof_flows.cli.output import (
     reporting_errors,
 )
+lazy from oloproof_core.gate.baseline import pin_baseline
 
 
 def pin(
@@ -20,8 +21,6 @@ def pin(
     A workspace has a baseline of its own, which is pinned on a run's page.
     """
     with reporting_errors():
-        from oloproof_core.gate.baseline import pin_baseline
-
         baseline = pin_baseline(None if clear else run, config)
         how = ", as `auto` chooses it" if clear else ", pinned"
         gated = baseline and baseline.result and baseline.result["release_action"]

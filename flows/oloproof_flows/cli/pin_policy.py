@@ -11,6 +11,13 @@ from oloproof_flows.cli.output import (
     reporting_errors,
     say,
 )
+lazy from oloproof_core.config.policy import Policy, refuse_percent_margins
+lazy from oloproof_core.jsondata import pick
+lazy from oloproof_core.push.client import Connection
+lazy from oloproof_core.reports.blocks import printable
+lazy from oloproof_core.reports.wording import counted
+lazy from oloproof_core.store.lookup import policy_source, project_name, read_config
+lazy from oloproof_flows.cloud.pinning import pin_setup
 
 _ACCEPT = "A run that differs is withheld until you accept it: oloproof accept RUN"
 
@@ -27,14 +34,6 @@ def pin_policy(
     The first time, it also pins the suite, evaluators and metrics in the project's files.
     """
     with reporting_errors():
-        from oloproof_core.config.policy import Policy, refuse_percent_margins
-        from oloproof_core.jsondata import pick
-        from oloproof_core.push.client import Connection
-        from oloproof_core.reports.blocks import printable
-        from oloproof_core.reports.wording import counted
-        from oloproof_core.store.lookup import policy_source, project_name, read_config
-        from oloproof_flows.cloud.pinning import pin_setup
-
         source = read_config(config)
         written = policy_source(source, policy)
         rules, metrics = written.validate(Policy), source.data.get("metrics") or ()

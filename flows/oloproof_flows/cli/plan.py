@@ -7,6 +7,8 @@ from oloproof_flows.cli.output import (
     print_view,
     reporting_errors,
 )
+lazy from oloproof_core.gate.result import decide
+lazy from oloproof_core.reports.advice import plan_view
 
 
 def plan(
@@ -18,11 +20,7 @@ def plan(
 ) -> None:
     """Say how many more cases would settle each undecided rule, and what they would cost."""
     with reporting_errors(as_json):
-        from oloproof_core.reports.advice import plan_view
-
         with gated_run(run, baseline, config, policy) as stored:
-            from oloproof_core.gate.result import decide
-
             result = decide(stored)
             document = result.model_dump(mode="json", include={"run_id", "completeness", "plans"})
         if as_json:

@@ -6,6 +6,9 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout
+lazy from oloproof_core.engine.prefer import judge_pairs
+lazy from oloproof_core.reports.preference import preference_view
+lazy from oloproof_flows.cli.progress import showing_progress
 
 
 def prefer(
@@ -22,10 +25,6 @@ def prefer(
 ) -> None:
     """Have a judge compare two runs' answers, in both orders, and give A's win rate."""
     with reporting_errors(as_json):
-        from oloproof_core.engine.prefer import judge_pairs
-        from oloproof_core.reports.preference import preference_view
-        from oloproof_flows.cli.progress import showing_progress
-
         reserve_stdout()
         watchers = (showing_progress,)
         found, _ = judge_pairs((a, b), config, policy, min_win_rate, max_runtime, watchers)

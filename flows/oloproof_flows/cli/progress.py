@@ -5,6 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
 from oloproof_core.calls.threads import every
 from oloproof_core.engine.context import RunContext
 
@@ -19,9 +22,6 @@ def showing_progress(run: RunContext) -> Iterator[None]:
         with every(_LINE_EVERY_S, lambda: print(run.progress(), file=sys.stderr)):
             yield
         return
-
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
     columns = BarColumn(20), "{task.description}", TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:

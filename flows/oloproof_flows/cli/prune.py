@@ -6,6 +6,8 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, reporting_errors
+lazy from oloproof_core.engine.prune import prune as prune_runs
+lazy from oloproof_core.reports.wording import counted, some_of
 
 
 def prune(
@@ -21,9 +23,6 @@ def prune(
 ) -> None:
     """Remove old runs, but nothing that a kept run, the baseline or a label rests on."""
     with reporting_errors(as_json):
-        from oloproof_core.engine.prune import prune as prune_runs
-        from oloproof_core.reports.wording import counted, some_of
-
         pruned = prune_runs(config, keep, dry_run)
         if as_json:
             print_json(pruned.model_dump())

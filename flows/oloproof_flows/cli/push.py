@@ -16,6 +16,12 @@ from oloproof_flows.cli.output import (
     say,
     say_which_run,
 )
+lazy from oloproof_core.engine.staleness import require_current
+lazy from oloproof_core.push import sending
+lazy from oloproof_core.push.documents import PushDocuments
+lazy from oloproof_core.reports.blocks import printable
+lazy from oloproof_core.reports.notes import on_the_push
+lazy from oloproof_core.store.lookup import stored_run
 
 
 def push(
@@ -30,13 +36,6 @@ def push(
 ) -> None:
     """Send a run to the workspace, with no content but what `egress:` lists."""
     with reporting_errors(as_json):
-        from oloproof_core.engine.staleness import require_current
-        from oloproof_core.push import sending
-        from oloproof_core.push.documents import PushDocuments
-        from oloproof_core.reports.blocks import printable
-        from oloproof_core.reports.notes import on_the_push
-        from oloproof_core.store.lookup import stored_run
-
         if dry_run and gate:
             raise ConfigError("A dry run gets no decision, so it cannot be used with --gate.")
         with stored_run(run, config, system_version) as stored:

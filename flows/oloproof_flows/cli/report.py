@@ -8,6 +8,12 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import reporting_errors
+lazy from oloproof_core.config.files import replace_text
+lazy from oloproof_core.engine.regate import against, run_to_gate
+lazy from oloproof_core.gate.result import as_decided, decide
+lazy from oloproof_core.reports.html import report as html_report
+lazy from oloproof_core.reports.run_views import verdict_of
+lazy from oloproof_core.store.lookup import stored_run
 
 
 def report(
@@ -26,13 +32,6 @@ def report(
 ) -> None:
     """Write one offline page for a run, or for its comparison with a baseline."""
     with reporting_errors():
-        from oloproof_core.config.files import replace_text
-        from oloproof_core.engine.regate import against, run_to_gate
-        from oloproof_core.gate.result import as_decided, decide
-        from oloproof_core.reports.html import report as html_report
-        from oloproof_core.reports.run_views import verdict_of
-        from oloproof_core.store.lookup import stored_run
-
         with ExitStack() as stack:
             stored = stack.enter_context(stored_run(run, config, experiments=policy is None))
             result, was = as_decided(stored), None

@@ -1,6 +1,6 @@
 """`oloproof run`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,10 +16,15 @@ from oloproof_flows.cli.output import (
     reserve_stdout,
 )
 from oloproof_flows.server import configured_api_url
-
-if TYPE_CHECKING:
-    from oloproof_core.engine.options import RunOptions
-    from oloproof_core.results import Result
+lazy from oloproof_core.config.overrides import parse_overrides
+lazy from oloproof_core.engine.estimate import quote_run
+lazy from oloproof_core.engine.hooks import local_hooks
+lazy from oloproof_core.engine.lifecycle import open_run
+lazy from oloproof_core.engine.options import RunOptions
+lazy from oloproof_core.engine.runner import run_stages
+lazy from oloproof_core.results import Result
+lazy from oloproof_flows.cli.progress import showing_progress
+lazy from oloproof_flows.cli.run_as_flow import run_as_flow
 
 OnlyForTry = Annotated[str | None, typer.Option(hidden=True)]
 
@@ -57,9 +62,6 @@ def run(
     """Run the suite, judge the answers and gate the release."""
 
     def asked() -> RunOptions:
-        from oloproof_core.config.overrides import parse_overrides
-        from oloproof_core.engine.options import RunOptions
-
         if any(each is not None for each in (limit, case, where, failed)):
             raise ConfigError(
                 "A release is decided on the whole suite. To run some of its cases, give "
@@ -82,8 +84,6 @@ def run(
             raise ConfigError("--follow goes with --cloud.")
         reserve_stdout()
         if estimate:
-            from oloproof_core.engine.estimate import quote_run
-
             quote = quote_run(asked())
             print_json(quote.model_dump(mode="json")) if as_json else print_view(quote.view())
             return
@@ -96,18 +96,11 @@ def run(
     def decide() -> Result:
         if not (dask or (configured_api_url() if prefect is None else prefect)):
             return _run_in_process(asked())
-        from oloproof_flows.cli.run_as_flow import run_as_flow
-
         return run_as_flow(asked(), dask, outputs)
 
     outputs.conclude(decide)
 
 
 def _run_in_process(asked: RunOptions) -> Result:
-    from oloproof_core.engine.hooks import local_hooks
-    from oloproof_core.engine.lifecycle import open_run
-    from oloproof_core.engine.runner import run_stages
-    from oloproof_flows.cli.progress import showing_progress
-
     with open_run(asked, local_hooks(asked.push, showing_progress)) as run:
         return run_stages(run)

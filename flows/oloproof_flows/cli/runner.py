@@ -2,12 +2,16 @@
 
 from contextlib import closing
 from typing import Annotated
+lazy import secrets
+lazy import socket
 
 import typer
 
 from oloproof_flows.cli.output import (
     reporting_errors,
 )
+lazy from oloproof_core.push import local_files, signing
+lazy from oloproof_core.push.client import Connection
 
 app = typer.Typer(
     name="runner", help="Let this machine sign the runs that it makes.", no_args_is_help=True
@@ -20,12 +24,6 @@ def register(
 ) -> None:
     """Register this machine's signing key, making one if it has none. For an Owner or Admin."""
     with reporting_errors():
-        import secrets
-        import socket
-
-        from oloproof_core.push import local_files, signing
-        from oloproof_core.push.client import Connection
-
         known, name = signing.runner_key(), name or socket.gethostname()
         key = known or secrets.token_bytes(32)
         with closing(Connection.signed_in()) as workspace:

@@ -11,6 +11,8 @@ from oloproof_flows.cli.output import (
     print_view,
     reporting_errors,
 )
+lazy from oloproof_core.reports.listings import history_view, run_documents
+lazy from oloproof_core.store.lookup import open_store, project_name, read_config
 
 
 def runs(
@@ -23,9 +25,6 @@ def runs(
 ) -> None:
     """List the project's runs, newest first, with their main metrics, cost and latency."""
     with reporting_errors(as_json):
-        from oloproof_core.reports.listings import history_view, run_documents
-        from oloproof_core.store.lookup import open_store, project_name, read_config
-
         source = read_config(config)
         project = project_name(source)
         with open_store(source) as store:

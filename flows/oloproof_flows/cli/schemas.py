@@ -7,6 +7,7 @@ import typer
 
 from oloproof_flows.cli.init import write_files
 from oloproof_flows.cli.output import reporting_errors
+lazy from oloproof_core.engine import settings
 
 
 def schemas(
@@ -14,6 +15,4 @@ def schemas(
 ) -> None:
     """Write this version's JSON Schemas of oloproof.yaml and release.yaml, for your editor."""
     with reporting_errors():
-        from oloproof_core.engine.settings import schemas
-
-        write_files({folder / name: text for name, text in schemas().items()})
+        write_files({folder / name: text for name, text in settings.schemas().items()})

@@ -8,6 +8,9 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import reporting_errors, say
+lazy from oloproof_core.store.lookup import project_name
+lazy from oloproof_flows.deployments.serve import serve_forever
+lazy from oloproof_flows.server import configured_api_url, project_server
 
 
 def serve(
@@ -21,9 +24,6 @@ def serve(
     Starts a local Prefect server with its UI, unless PREFECT_API_URL or your profile names one.
     """
     with reporting_errors(), ExitStack() as stack:
-        from oloproof_core.store.lookup import project_name
-        from oloproof_flows.server import configured_api_url, project_server
-
         project_name(config)  # report a bad project file before the slow server start
         path = Path(config).absolute()
         if is_local := not configured_api_url():
@@ -31,7 +31,5 @@ def serve(
             url = stack.enter_context(project_server(path.parent, port, ui=True))
             say(f"Its UI is at {url.removesuffix('/api')}. In another terminal:")
             say(f"  PREFECT_API_URL={url} oloproof trigger")
-
-        from oloproof_flows.deployments.serve import serve_forever
 
         serve_forever(path, cron, timezone, is_local, say)

@@ -8,6 +8,8 @@ import typer
 from oloproof_flows.cli import options
 from oloproof_flows.cli.accept import HostedRunName, hosted_id
 from oloproof_flows.cli.output import print_text, reporting_errors
+lazy from oloproof_core.push.client import Connection
+lazy from oloproof_core.reports.blocks import printable
 
 
 def sign_off(
@@ -17,9 +19,6 @@ def sign_off(
 ) -> None:
     """Let a run that the workspace blocks ship all the same. For an Owner or Admin."""
     with reporting_errors():
-        from oloproof_core.push.client import Connection
-        from oloproof_core.reports.blocks import printable
-
         path = f"/api/runs/{hosted_id(run, config)}/sign-off"
         with closing(Connection.signed_in()) as workspace:
             print_text(printable(workspace.ask("POST", path, {"reason": reason})["confirmation"]))

@@ -1,7 +1,7 @@
 """`oloproof sweep`."""
 
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,10 +10,14 @@ from oloproof_core.vocabulary import Experiment
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout, say
 from oloproof_flows.server import configured_api_url, drain, embedded_server, import_flows
-
-if TYPE_CHECKING:
-    from oloproof_core.engine.options import RunOptions
-    from oloproof_core.results import Sweep
+lazy from oloproof_core.config.overrides import parse_overrides
+lazy from oloproof_core.config.source import Source
+lazy from oloproof_core.engine.hooks import local_hooks
+lazy from oloproof_core.engine.options import RunOptions
+lazy from oloproof_core.engine.sweep import run_sweep
+lazy from oloproof_core.reports.leaderboard import leaderboard
+lazy from oloproof_core.results import Sweep
+lazy from oloproof_flows.sweeping import sweep_as_a_flow_run
 
 
 def sweep(
@@ -38,12 +42,6 @@ def sweep(
 ) -> None:
     """Run each variant of the project's matrix, and rank them. It decides no release."""
     with reporting_errors(as_json):
-        from oloproof_core.config.overrides import parse_overrides
-        from oloproof_core.engine.hooks import local_hooks
-        from oloproof_core.engine.options import RunOptions
-        from oloproof_core.engine.sweep import run_sweep
-        from oloproof_core.reports.leaderboard import leaderboard
-
         reserve_stdout()
         asked = RunOptions(
             config=config,
@@ -63,13 +61,9 @@ def sweep(
 
 
 def _as_a_flow_run(asked: RunOptions, by: str | None, exhaustive: bool) -> Sweep:
-    from oloproof_core.config.source import Source
-
     is_embedded, folder = not configured_api_url(), Source.read(asked.config, "config").folder
     with embedded_server(folder) if is_embedded else nullcontext():
         import_flows()
-        from oloproof_flows.sweeping import sweep_as_a_flow_run
-
         state, outcome = sweep_as_a_flow_run(asked, by, exhaustive)
         say(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}")
         if is_embedded and (flow_run_id := state.state_details.flow_run_id):

@@ -1,6 +1,6 @@
 """`oloproof trigger`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,14 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import Outputs, say
-
-if TYPE_CHECKING:
-    from oloproof_core.results import Result
+lazy from oloproof_core.config.overrides import parse_overrides
+lazy from oloproof_core.engine.lifecycle import sigterm_as_interrupt
+lazy from oloproof_core.engine.options import RunOptions
+lazy from oloproof_core.results import Result
+lazy from oloproof_core.store.lookup import project_name
+lazy from oloproof_flows.deployments.client import Clock, RequestLimit, connected, find_deployment
+lazy from oloproof_flows.deployments.trigger import Trigger, require_sendable
+lazy from oloproof_flows.names import on_demand_deployments
 
 
 def trigger(
@@ -46,19 +51,6 @@ def trigger(
     """Start a flow run on a worker, follow it, and exit on its gate."""
 
     def follow() -> Result:
-        from oloproof_core.config.overrides import parse_overrides
-        from oloproof_core.engine.lifecycle import sigterm_as_interrupt
-        from oloproof_core.engine.options import RunOptions
-        from oloproof_core.store.lookup import project_name
-        from oloproof_flows.deployments.client import (
-            Clock,
-            RequestLimit,
-            connected,
-            find_deployment,
-        )
-        from oloproof_flows.deployments.trigger import Trigger, require_sendable
-        from oloproof_flows.names import on_demand_deployments
-
         overrides = parse_overrides(settings or ())
         # Refuses a wrong option here, and not later on the worker.
         RunOptions(

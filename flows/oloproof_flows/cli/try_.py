@@ -17,6 +17,12 @@ from oloproof_flows.cli.output import (
     reserve_stdout,
     say,
 )
+lazy from oloproof_core.config.overrides import parse_overrides
+lazy from oloproof_core.engine.options import RunOptions
+lazy from oloproof_core.engine.subset import Subset
+lazy from oloproof_core.engine.trying import DEFAULT_LIMIT, try_subset
+lazy from oloproof_core.reports.case_text import CaseDocument
+lazy from oloproof_core.reports.tries import case_view, tally_view
 
 
 class FailedMayBeBare(TyperCommand):
@@ -67,12 +73,6 @@ def try_(
 ) -> None:
     """Run some cases and show their answers and verdicts. It decides nothing."""
     with reporting_errors(as_json):
-        from oloproof_core.config.overrides import parse_overrides
-        from oloproof_core.engine.options import RunOptions
-        from oloproof_core.engine.subset import Subset
-        from oloproof_core.engine.trying import DEFAULT_LIMIT, try_subset
-        from oloproof_core.reports.case_text import CaseDocument
-        from oloproof_core.reports.tries import case_view, tally_view
 
         def show(case: list[CaseDocument], had_failed: bool) -> None:
             print_view(case_view(case, had_failed))

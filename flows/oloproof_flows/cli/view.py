@@ -3,11 +3,13 @@
 import sys
 from threading import Thread
 from typing import Annotated
+lazy import webbrowser
 
 import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import print_text, reporting_errors, say
+lazy from oloproof_flows.viewer.server import Viewer
 
 
 def view(
@@ -19,10 +21,6 @@ def view(
 ) -> None:
     """Browse the project's runs, sweeps and comparisons, on this machine only."""
     with reporting_errors():
-        import webbrowser
-
-        from oloproof_flows.viewer.server import Viewer
-
         viewer = Viewer(config, port)
 
         def announce() -> None:

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from alembic import command
 from alembic.script import ScriptDirectory
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, inspect
 
 from oloproof_core.store.database import Store
 from oloproof_core.store.schema import EVIDENCE
@@ -98,3 +98,11 @@ def test_a_read_outlasts_the_end_of_its_idle_connection(postgres, tmp_path):
             " WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
         assert ended.fetchall() and store.secret == secret
+
+
+def test_only_verdicts_that_can_be_reused_are_indexed_on_either_database(either_store, project):
+    project.evaluate()
+    url = os.environ.get("OLOPROOF_STORE_URL", f"sqlite:///{project.folder}/.oloproof/store.sqlite")
+    engine = create_engine(url, poolclass=NullPool)
+    [index] = inspect(engine).get_indexes("judgments")
+    assert "IS NOT NULL" in str(index["dialect_options"][f"{engine.dialect.name}_where"])

@@ -38,7 +38,7 @@ class Followed:
         made = {"name": self.name, "flow_id": flow["id"]}
         self.deployment = prefect.request("POST", "/deployments/", made)
         monkeypatch.setattr("prefect.client.base.time", SimpleNamespace(sleep=self.clock.sleep))
-        monkeypatch.setattr("oloproof_flows.deployments.client.Clock", lambda: self.clock)
+        monkeypatch.setattr("oloproof_flows.cli.trigger.Clock", lambda: self.clock)
         monkeypatch.setattr("oloproof_flows.cli.output.Outputs.conclude", lambda _, work: work())
 
     def until_it_fails(self, meanwhile=lambda: None, **options):

@@ -7,6 +7,9 @@ import typer
 
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import reporting_errors
+lazy from oloproof_core.push.bundle import take_validations
+lazy from oloproof_core.reports.wording import counted
+lazy from oloproof_core.store.lookup import open_store, project_name, read_config
 
 
 def validations(
@@ -15,10 +18,6 @@ def validations(
 ) -> None:
     """Take the judges' validations from a bundle, so that they can gate in this store too."""
     with reporting_errors():
-        from oloproof_core.push.bundle import take_validations
-        from oloproof_core.reports.wording import counted
-        from oloproof_core.store.lookup import open_store, project_name, read_config
-
         source = read_config(config)
         with open_store(source) as store:
             count = take_validations(bundle, store, project_name(source))

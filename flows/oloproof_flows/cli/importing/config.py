@@ -11,6 +11,7 @@ from oloproof_core.errors import ConfigError
 from oloproof_flows.cli.init import write_files
 from oloproof_flows.cli.output import reporting_errors
 from oloproof_flows.names import project_key
+lazy from oloproof_core.importers.promptfoo_config.project import convert, summary
 
 _HEADINGS = {
     False: "Notes:",
@@ -25,8 +26,6 @@ def promptfoo_config(
 ) -> None:
     """Write a project from a promptfoo config and its tests, and list what is left out."""
     with reporting_errors():
-        from oloproof_core.importers.promptfoo_config.project import convert, summary
-
         project = convert(file, project_key(out.resolve().name))
         files = {out / name: text for name, text in project.files.items()}
         if taken := ", ".join(str(path) for path in files if os.path.lexists(path)):

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from oloproof_flows.cli.output import print_text, reporting_errors, say
+lazy from oloproof_core.importers.otel import import_otel, settings_for
+lazy from oloproof_core.reports.blocks import printable
 
 
 def otel(
@@ -24,9 +26,6 @@ def otel(
 ) -> None:
     """Turn OpenTelemetry GenAI traces into cases with recorded answers, and print the YAML."""
     with reporting_errors():
-        from oloproof_core.importers.otel import import_otel, settings_for
-        from oloproof_core.reports.blocks import printable
-
         for remark in import_otel(files, out, skip_uncaptured):
             say(printable(remark))
         say("To judge them, put this in oloproof.yaml:\n")

@@ -1,17 +1,17 @@
 """`oloproof import inspect`, `promptfoo`, `deepeval` and `scores`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import Outputs, print_json, print_view, reporting_errors, say
-
-if TYPE_CHECKING:
-    from oloproof_core.importers.results import Imported
-    from oloproof_core.results import Result
+lazy from oloproof_core.importers.overview import document, hints, overview
+lazy from oloproof_core.importers.results import Imported, ImportOptions, import_run
+lazy from oloproof_core.reports.blocks import printable
+lazy from oloproof_core.results import Result
 
 
 def _names(description: str) -> Any:
@@ -149,17 +149,12 @@ def _import(
     """`others` are the options that `import_results` in the SDK names in the same way."""
 
     def store() -> Imported:
-        from oloproof_core.importers.results import ImportOptions, import_run
-
         scales = {name: _ends(text) for name, text in _pairs(ranges, "--range", "stars=1:5")}
         columns = dict(_pairs(column, "--column", "id=qid"))
         given = others | {"ranges": scales, "columns": columns or None, "scores": score}
         return import_run(ImportOptions.of(tool, file, **given))
 
     def decide() -> Result:
-        from oloproof_core.importers.overview import hints
-        from oloproof_core.reports.blocks import printable
-
         imported = store()
         for line in (*imported.notes, *hints(imported)):
             say(printable(line))
@@ -168,8 +163,6 @@ def _import(
     if gate or summary or junit:
         Outputs(as_json, summary, junit).conclude(decide)
     with reporting_errors(as_json):
-        from oloproof_core.importers.overview import document, overview
-
         if as_json:
             print_json(document(store()))
         else:
