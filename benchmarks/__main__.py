@@ -23,6 +23,8 @@ from benchmarks.bench import Bench
 PARTS = {
     "peer": speed.against_the_peer,
     "chat": chat.streamed,
+    "instant": speed.instant_cases,
+    "embedded": speed.with_no_server,
     "short": speed.short_commands,
     "scale": speed.at_scale,
     "tails": speed.heavy_tails,

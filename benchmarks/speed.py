@@ -1,5 +1,9 @@
 """Whole runs, beside the peer and the floor."""
 
+import json
+import sys
+from pathlib import Path
+
 from benchmarks.bench import OURS, table
 from oloproof_flows.server import local_server
 
@@ -30,6 +34,40 @@ def against_the_peer(bench):
         row("The same as a flow run", as_flow, peer, None),
         row("The 10,000 again, cached", *both(bench, large, "run", fresh=False), None),
         row("5,000 cases of 200 ms, concurrency 256", *waiting),
+    )
+
+
+def instant_cases(bench, size=10_000):
+    """Beside every other way to do the same work, and then cached under a build version."""
+    folders = [bench.project(size) for _ in range(2)]
+    ours, peer = both(bench, folders, "run")
+    script = Path(__file__).with_name("instant_pydantic_evals.py")
+    evals = bench.median(folders[0], bench.chat_peers, script, bench.url, "32")
+    right = (folders[0] / "cases.jsonl").read_text().count('"label": "yes"}, "expected"')
+    if json.loads(evals.output) != right:
+        sys.exit(f"pydantic-evals passed {evals.output.strip()} cases, and not {right}.")
+    others = {"Bare loop": bench.floor(folders[0], 32), "pydantic-evals": evals, "Oloproof": peer}
+    table(
+        (f"{size:,} instant cases, concurrency 32", "Seconds", "Its time over ours"),
+        ("oloproof-flows", f"{ours.seconds:.2f}", ""),
+        *[(n, f"{t.seconds:.2f}", f"{t.seconds / ours.seconds:.2f}x") for n, t in others.items()],
+    )
+    # Oloproof trusts the version in its file, so its next run is cached as it is.
+    build = OURS, "run", "--system-version", "build-1"
+    bench.once(folders[0], *build)
+    cached = bench.median(folders[0], *build, fresh=False)
+    theirs = bench.median(folders[1], bench.peer, "run", fresh=False)
+    table(HEADER, row(f"The {size:,} again, cached under a build version", cached, theirs, None))
+
+
+def with_no_server(bench):
+    folder, command = bench.project(30), (OURS, "run", "--prefect")
+    first = bench.median(folder, *command)
+    later = bench.median(folder, *command, "--cache", "refresh", fresh=False)
+    table(
+        ("`run --prefect` on 30 cases, with no server", "Seconds"),
+        ("The first time in a project", f"{first.seconds:.1f}"),
+        ("Later", f"{later.seconds:.1f}"),
     )
 
 
