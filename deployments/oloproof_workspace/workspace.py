@@ -12,7 +12,8 @@ from typing import Any, Self
 
 from sqlalchemy import Table, select
 
-from oloproof_core.store.database import Store, make_private
+from oloproof_core.store.database import Store
+from oloproof_core.store.home import make_private
 from oloproof_workspace.errors import NotFound
 from oloproof_workspace.models import SCHEMA, Row, metadata
 

@@ -26,7 +26,7 @@ lazy from prefect.events.worker import EventsWorker
 lazy from prefect.logging.handlers import APILogWorker
 
 from oloproof_core.errors import ConfigError, OloproofError
-lazy from oloproof_core.store.database import home_of, make_private
+from oloproof_core.store.home import home_of, make_private
 
 _URL = "PREFECT_API_URL"
 
@@ -106,11 +106,14 @@ def project_server(folder: Path, port: int = 0, ui: bool = False) -> AbstractCon
     return adopted_server(_folder_in(folder), port, ui)
 
 
-def embedded_server(folder: Path) -> AbstractContextManager[str]:
-    """The project's server, for one flow run. This process imports Prefect while it starts."""
+def embedded_server(
+    folder: Path, meanwhile: Callable[[], None] = lambda: None
+) -> AbstractContextManager[str]:
+    """The project's server, for one flow run. While it starts, `meanwhile` and imports run."""
 
     def get_ready(url: str) -> None:
         _adopt(url, home)
+        meanwhile()
         import_flows()
 
     home = _folder_in(folder)
@@ -170,8 +173,12 @@ def local_server(
         )
     try:
         with starting:
-            meanwhile(url)
-            _await_health(url, process, log)
+            try:
+                meanwhile(url)
+                _await_health(url, process, log)
+            except BaseException:
+                process.kill()  # it has recorded nothing, so do not wait for it to start and stop
+                raise
         yield url
     finally:
         with suppress(subprocess.TimeoutExpired):

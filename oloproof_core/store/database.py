@@ -1,6 +1,5 @@
 """The connection to a store."""
 
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -30,6 +29,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from oloproof_core.errors import StoreError
 from oloproof_core.store.backends import postgresql, sqlite
+from oloproof_core.store.home import make_private
 from oloproof_core.store.schema import EVIDENCE, Schema
 from oloproof_core.store.tables import STORE
 
@@ -38,22 +38,6 @@ AnySelect = Select[*tuple[Any, ...]]
 
 
 PAGE_BYTES = 2_000_000
-
-
-def home_of(project_folder: Path) -> Path:
-    """The folder for everything that the product keeps for a project."""
-    named = os.environ.get("OLOPROOF_HOME")
-    return (Path(named).expanduser() if named else project_folder / ".oloproof").absolute()
-
-
-def make_private(folder: Path) -> Path:
-    try:
-        if not folder.exists():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")
-    except OSError as error:
-        raise StoreError(f"{folder}: cannot be created: {error.strerror}.") from None
-    return folder
 
 
 def in_chunks(positions: Sequence[int]) -> Iterator[Sequence[int]]:

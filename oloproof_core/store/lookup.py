@@ -11,7 +11,8 @@ from oloproof_core.config.settings import Name
 from oloproof_core.config.source import Given, Source
 from oloproof_core.store import runs
 from oloproof_core.store.backends import STORE_URL
-from oloproof_core.store.database import Store, home_of
+from oloproof_core.store.database import Store
+from oloproof_core.store.home import home_of
 from oloproof_core.store.run import Run
 from oloproof_core.vocabulary import Category
 

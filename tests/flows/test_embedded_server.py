@@ -42,6 +42,13 @@ def start_and_stop(folder):
         pass
 
 
+def test_a_mistake_in_the_files_is_reported_without_waiting_for_the_server(project):
+    project.write("cases.jsonl", "{")
+    run = project.cli("run", "--prefect")
+    assert run.code == 2 and "cases.jsonl:1" in run.err
+    assert not (project.folder / ".oloproof/prefect/prefect.db").exists()
+
+
 @pytest.mark.slow
 def test_it_records_every_task_run_and_ends_with_the_command(project, system):
     project.cases(cases(800))

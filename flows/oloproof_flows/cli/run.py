@@ -96,7 +96,7 @@ def run(
     def decide() -> Result:
         if not (dask or (configured_api_url() if prefect is None else prefect)):
             return _run_in_process(asked())
-        return run_as_flow(asked(), dask, outputs)
+        return run_as_flow(config, asked, dask, outputs)
 
     outputs.conclude(decide)
 

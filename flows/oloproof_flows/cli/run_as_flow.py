@@ -1,8 +1,8 @@
 """`run` as a Prefect flow run in this process."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,15 @@ import typer
 lazy from prefect import flow
 
 from oloproof_core.calls.threads import in_background
-from oloproof_core.engine.options import RunOptions, checked_files
+from oloproof_core.config.source import Source
 from oloproof_core.errors import OloproofError, as_known_error
 from oloproof_core.results import Result
 from oloproof_core.vocabulary import WITHHELD
 from oloproof_flows.cli import exit_now
 from oloproof_flows.cli.output import Outputs, say
-from oloproof_flows.cli.progress import showing_progress
 from oloproof_flows.server import configured_api_url, drain, embedded_server, import_flows
+lazy from oloproof_core.engine.options import RunOptions, checked_files
+lazy from oloproof_flows.cli.progress import showing_progress
 lazy from oloproof_flows.evaluation import FLOW_OPTIONS, run_tasks
 lazy from oloproof_flows.opening import flow_hooks, open_in_flow
 lazy from oloproof_flows.states import failed_state, final_state
@@ -39,11 +40,14 @@ class _FlowRun:
         raise self.outcome or OloproofError("The flow run ended before it started its run.")
 
 
-def run_as_flow(options: RunOptions, dask_address: str | None, outputs: Outputs) -> Result:
+def run_as_flow(
+    config: str, asked: Callable[[], RunOptions], dask_address: str | None, outputs: Outputs
+) -> Result:
     flow_run, embedded = _FlowRun(), not configured_api_url()
     if not embedded:
         in_background(lambda: _exit_if_prefect_hangs(flow_run, outputs))
-    with _embedded_server(options) if embedded else nullcontext():
+    with _embedded_server(config, asked) if embedded else nullcontext():
+        options = asked()
         try:
             state = _call_flow(options, dask_address, flow_run)
             if embedded:
@@ -92,14 +96,14 @@ def _exit_if_prefect_hangs(flow_run: _FlowRun, outputs: Outputs) -> None:
         exit_now(ending.exit_code)
 
 
-@contextmanager
-def _embedded_server(options: RunOptions) -> Iterator[None]:
-    with checked_files(options) as checked:  # a mistake should not have to wait for the server
-        folder = checked.project.source.folder
-        say("Starting an embedded Prefect server…")
-    del checked
-    with embedded_server(folder):
-        yield
+def _embedded_server(config: str, asked: Callable[[], RunOptions]) -> AbstractContextManager[str]:
+    """Starting takes longest, so it comes before even the engine is imported."""
+
+    def check() -> None:
+        with checked_files(asked()):  # a mistake should not have to wait for the server
+            say("Starting an embedded Prefect server…")
+
+    return embedded_server(Source.read(config, "config").folder, check)
 
 
 def _server_failure(error: Exception) -> OloproofError:
