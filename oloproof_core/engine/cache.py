@@ -7,7 +7,7 @@ from oloproof_core.engine.rejudge import rejudge_baseline
 from oloproof_core.engine.spot_check import SpotCheck
 from oloproof_core.results import CacheReport
 from oloproof_core.store import cached_answers, executions, runs
-from oloproof_core.store.run import Run
+from oloproof_core.store.run import EarlyStopping, Run
 from oloproof_core.vocabulary import CacheCheck, CacheMode, Completeness
 
 _PROMPT_RESUME_S = 15 * 60  # any later, and the system may have been redeployed in between
@@ -103,9 +103,10 @@ def _resumed_runs(run: RunContext) -> list[str]:
 
 
 def _keep_the_order(run: RunContext) -> None:
-    """Reuse the last run's case order: a new one would be another chance of a lucky stop."""
+    """Reuse the last run's order and predictions: new ones would be another chance to stop."""
     for earlier in runs.of_same_system(run.store, run.row) if run.stored.early_stopping else ():
         if earlier.early_stopping:
             if earlier.policy.get("early_stopping_seed") == run.policy.early_stopping_seed:
-                run.reorder(earlier.early_stopping["seed"])
+                plan = EarlyStopping(**earlier.early_stopping)
+                run.reorder(plan.seed, plan.predictions if earlier.suite == run.row.suite else None)
             return

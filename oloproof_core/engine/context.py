@@ -13,6 +13,7 @@ from oloproof_core.engine.project import Project
 from oloproof_core.engine.tracking import StageTracker, Submitted
 from oloproof_core.engine.workers import Workers
 from oloproof_core.errors import ConfigError, Outage, as_known_error
+from oloproof_core.metrics.predictions import predictions_for
 from oloproof_core.records import Call, Execution
 from oloproof_core.results import Result, Stop
 from oloproof_core.store import executions, judgments, runs
@@ -116,11 +117,19 @@ class RunContext:
         executions.unlink(self.store, self.row, rest)
         judgments.set_aside(self.store, self.row, rest)
 
-    def reorder(self, seed: int) -> None:
-        """Take the cases in another order, if the run may stop early."""
-        if self.stored.early_stopping:
-            self._replan(seed=seed)
-            self.shards = self._split()
+    def reorder(self, seed: int, predictions: dict[str, str] | None = None) -> None:
+        """Take the cases in this order, if the run may stop early.
+
+        The method is fixed with the order: by default, from the baseline's verdicts.
+        """
+        if not self.stored.early_stopping:
+            return
+        if self.push:  # a workspace cannot trust predictions, and must decide as this run does
+            predictions = {}
+        elif predictions is None:
+            predictions = predictions_for(self.stored)
+        self._replan(seed=seed, predictions=predictions)
+        self.shards = self._split()
 
     def unlink(self, positions: Sequence[int], except_from: Sequence[str] = ()) -> int:
         """Take reused answers out of the run, with their verdicts. Returns how many."""
@@ -154,7 +163,7 @@ class RunContext:
     def progress(self) -> Progress:
         return progress_of(self.stored)
 
-    def _replan(self, **changes: int) -> None:
+    def _replan(self, **changes: object) -> None:
         assert self.row.early_stopping
         self._update(early_stopping=self.row.early_stopping | changes)
 

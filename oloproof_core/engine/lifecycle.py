@@ -63,6 +63,8 @@ def open_run(options: RunOptions, hooks: Hooks) -> Iterator[RunContext]:
             runs.add(store, run.row)
             cached_answers.link_leaks(store, run.row, run.suite.size)
             opening.close()
+            if stored.early_stopping and stored.baseline_id:
+                run.reorder(stored.early_stopping.seed)
             if options.max_runtime_s:
                 stack.enter_context(_deadline(run, options.max_runtime_s))
             for watcher in hooks.watchers:

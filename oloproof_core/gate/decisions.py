@@ -40,7 +40,7 @@ def is_settled(analysis: Analysis) -> bool:
 def would_settle(analysis: Analysis, scale: float) -> bool:
     """The same, roughly, if there were `scale` times the cases and they went like these."""
     scaled = (
-        (rule, analysis.by_rule[rule.id].at(scale=scale)) for rule in analysis.run.policy.rules
+        (rule, analysis.by_rule[rule.id].forecast(scale)) for rule in analysis.run.policy.rules
     )
     return _settle(analysis, [decide_on(analysis, *each) for each in scaled])
 

@@ -12,6 +12,7 @@ from oloproof_core.metrics.analysis import Analysis
 from oloproof_core.metrics.estimates import estimate_difference, estimate_metric
 from oloproof_core.metrics.values import Values, ends_of
 from oloproof_core.results import CacheReport
+from oloproof_core.stats.methods import PREDICTED_RATE
 from oloproof_core.stats.numerics import Flags, Ints
 from oloproof_core.vocabulary import DecisionState
 
@@ -45,6 +46,8 @@ class Turn:
         self._has_no_slack = spec.statistic in ("roc_auc", "average_precision") or (
             spec.statistic == "quantile" and rule.compares
         )
+        # With predictions, the order of the cases matters too, so none are the worst to lose.
+        self._has_no_slack |= analysis.by_rule[rule.id].metric.method == PREDICTED_RATE
         bar = f" past {rule.max if rule.min is None else rule.min}" * (spec.statistic == "quantile")
         self._name_in_suite = f"{rule.metric} {way}{bar}"
         self.name = " ".join(filter(None, [self._name_in_suite, rule.scope, "once" * is_distinct]))

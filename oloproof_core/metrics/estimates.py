@@ -1,19 +1,20 @@
 """From per-case values to a metric: the choice of method is made here and nowhere else."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oloproof_core.config.metrics import MetricSpec
-from oloproof_core.metrics.values import Values, ends_of
+from oloproof_core.metrics.values import Values, code_of, ends_of
 from oloproof_core.results import Interval, Metric
 from oloproof_core.stats import (
     methods,
     paired_quantiles,
+    predicted,
     quantile,
     spending,
     unpaired,
@@ -22,7 +23,7 @@ from oloproof_core.stats import (
 from oloproof_core.stats.binomial import Counts
 from oloproof_core.stats.correction import Corrected
 from oloproof_core.stats.gaffke import Gaffke
-from oloproof_core.stats.numerics import Bounds, Ints
+from oloproof_core.stats.numerics import Bounds, Flags, Ints
 from oloproof_core.stats.ranking import RocAuc, average_precision
 from oloproof_core.vocabulary import MISSING_DROPPED, NOT_RUN
 
@@ -36,10 +37,19 @@ class Looks(NamedTuple):
 
     places: Ints  # of each case in the run's order
     ends: Sequence[int]  # how many cases each analysis read
+    tail: float  # for all the run's analyses together
+    predictions: Mapping[str, Flags]  # by metric, and then by case
 
     def sizes(self, cases: Ints) -> tuple[int, ...]:
         """How many of these cases each analysis read."""
         return tuple(np.searchsorted(np.sort(self.places[cases]), self.ends).tolist())
+
+    def sample(self, values: Values, predictions: Flags) -> predicted.Sample:
+        """From the whole suite's values. A case that is excluded counts as missing."""
+        order = np.argsort(self.places)
+        read = order[values.exclusion[order] != code_of(NOT_RUN)]
+        verdicts = values.low[read] == 1, values.high[read] == 0
+        return predicted.Sample(*verdicts, predictions[read], int(predictions.sum()), len(order))
 
 
 class Design(NamedTuple):
@@ -69,6 +79,15 @@ class Estimate:
     # Those of a sequential method. A split budget or another sample size takes the bounder's, which
     # widen steadily as the tail shrinks, as Holm's procedure needs.
     bounds: Bounds | None = None
+    bounds_ahead: Callable[[float], Bounds] | None = None  # where the bounder's would be far off
+
+    def forecast(self, scale: float) -> Metric:
+        """What a later interim analysis would read, if it had `scale` times cases like these."""
+        metric = self.at(scale=scale)
+        if self.bounds_ahead:
+            lower, upper = self.bounds_ahead(scale)
+            return metric.model_copy(update={"interval": Interval(lower=lower, upper=upper)})
+        return metric
 
     def at(self, *, tests: int = 1, scale: float = 1) -> Metric:
         """With the error budget split over several tests, or with `scale` times the cases."""
@@ -94,6 +113,7 @@ class _Finding:
     models_groups: bool = False
     extra: dict[str, Any] = field(default_factory=dict)
     bounds: Bounds | None = None
+    bounds_ahead: Callable[[float], Bounds] | None = None
 
 
 def estimate_metric(
@@ -102,6 +122,12 @@ def estimate_metric(
     eligible = values.eligible()
     find = {"mean": _mean, "quantile": _quantile}.get(spec.statistic, _ranking)
     finding = find(spec, eligible, design)
+    looks = design.looks
+    if looks and finding.bounder and not scope and spec.id in looks.predictions:
+        ahead = partial(looks.sample(values, looks.predictions[spec.id]).bounds, looks.tail)
+        finding = replace(
+            finding, method=methods.PREDICTED_RATE, bounds=ahead(), bounds_ahead=ahead
+        )
     if spec.is_rate:
         not_run = values.counts()["exclusions"].get(NOT_RUN, 0)
         finding.extra["n_failures"] = int((eligible.high < 1).sum())
@@ -258,7 +284,7 @@ def _estimate(
         **finding.extra,
     )
     bounder = None if no_method else finding.bounder
-    estimate = Estimate(metric, design.tail, bounder, bounds=finding.bounds)
+    estimate = Estimate(metric, design.tail, bounder, None, finding.bounds, finding.bounds_ahead)
     estimate.metric = estimate.at()
     return estimate
 

@@ -17,6 +17,7 @@ from oloproof_core.metrics.estimates import Design, Looks
 from oloproof_core.metrics.values import Cells, Values, all_pass, code_of
 from oloproof_core.records import Usage
 from oloproof_core.stats.numerics import Floats, Ints
+from oloproof_core.stats.predicted import unpacked
 from oloproof_core.store import executions, judgments, suites
 from oloproof_core.store.run import Run
 from oloproof_core.vocabulary import EXCLUSIONS, NOT_RUN
@@ -55,7 +56,9 @@ class Frame:
         if not (plan and plan.spends_exactly and self.cases in schedule.interim_analyses):
             return None
         ends = [end for end in schedule.interim_analyses if end <= self.cases]
-        return Looks(np.argsort(schedule.order), ends)
+        size = self.run.suite.size
+        predictions = {name: unpacked(each, size) for name, each in plan.predictions.items()}
+        return Looks(np.argsort(schedule.order), ends, self.run.policy.tail, predictions)
 
     def values(self, spec: MetricSpec) -> Values:
         if spec.id not in self._values:

@@ -60,6 +60,8 @@ class PushDocuments:
             "criteria": [part(fields.SPEC, each) for each in row.criteria],
             "declared_metrics": [part(fields.SPEC, each) for each in row.declared_metrics],
             "stop": row.stop and part(fields.STOP, row.stop),
+            "early_stopping": row.early_stopping
+            and {name: each for name, each in row.early_stopping.items() if name != "predictions"},
             "result": self._reported_result(as_decided(self._run)),
         }
         # Sorted, so that the same run always gives the same manifest, byte for byte.

@@ -6,6 +6,7 @@ from oloproof_core.reports.blocks import Linked
 from oloproof_core.reports.links import listed, to_case, to_slice
 from oloproof_core.reports.wording import counted, dollars, duration, number
 from oloproof_core.results import CacheReport, Comparison, Pushed, Result, SignOff, Spending
+from oloproof_core.stats.methods import PREDICTED_RATE
 from oloproof_core.vocabulary import (
     BELOW_BAR,
     NO_BASELINE,
@@ -32,6 +33,11 @@ def notes(result: Result) -> Iterator[str | Linked]:
         yield (
             f"Decided after {early.cases_run:,} of {counted(result.n_cases, 'case')}, "
             f"which saved {counted(early.calls_saved, 'call')}."
+        )
+    if any(metric.method == PREDICTED_RATE for metric in result.metrics):
+        yield (
+            "A baseline's verdicts served as predictions. A workspace cannot check those, and may "
+            "need more cases: to have one decide, use `run --push`."
         )
     yield from _on_the_cache(result.cache)
     if result.comparison:

@@ -6,6 +6,7 @@ takes a new version.
 
 CLOPPER_PEARSON = "clopper_pearson/1"
 EXACT_SPENDING = "exact_spending/1"
+PREDICTED_RATE = "predicted_rate/1"
 GAFFKE = "gaffke/1"
 GAFFKE_GROUPED = "gaffke_grouped/1"
 GAFFKE_PAIRED = "gaffke_paired/1"
@@ -22,6 +23,7 @@ ADMITTED = frozenset(
     {
         CLOPPER_PEARSON,
         EXACT_SPENDING,
+        PREDICTED_RATE,
         GAFFKE,
         GAFFKE_GROUPED,
         GAFFKE_PAIRED,

@@ -7,7 +7,7 @@ from oloproof_core.stats.special import logsumexp
 
 GROWTH = 1.15  # the test pays nothing for a look, so they come often
 
-_STAKES = np.arange(1, 10) / 10
+STAKES = np.arange(1, 10) / 10
 
 
 def is_shown_ahead(gains: Floats, chance: float) -> bool:
@@ -18,5 +18,5 @@ def is_shown_ahead(gains: Floats, chance: float) -> bool:
     1 / `chance` with at most that chance. On passes and failures it is a sequential sign test.
     """
     values, counts = np.unique(gains, return_counts=True)
-    log_wealth = np.log1p(np.outer(_STAKES, values)) @ counts
-    return bool(logsumexp(log_wealth) - np.log(len(_STAKES)) >= -np.log(chance))
+    log_wealth = np.log1p(np.outer(STAKES, values)) @ counts
+    return bool(logsumexp(log_wealth) - np.log(len(STAKES)) >= -np.log(chance))

@@ -4,7 +4,7 @@ import math
 from itertools import count, takewhile
 
 GROWTH = 1.2
-_EARLY_SHARE = 0.2
+EARLY_SHARE = 0.2
 
 
 def interim_analyses(
@@ -22,4 +22,4 @@ def share(n_interim: int, early: bool) -> float:
     """The shares add up to 1, so the intervals of all the analyses hold together."""
     if not n_interim:
         return 1.0
-    return _EARLY_SHARE / n_interim if early else 1 - _EARLY_SHARE
+    return EARLY_SHARE / n_interim if early else 1 - EARLY_SHARE

@@ -28,6 +28,9 @@ class EarlyStopping(Document):
     growth: Annotated[float, Field(ge=1.1)] = 1.5
     least_step: int = 1  # between two interim analyses
     spends_exactly: bool = False
+    # By metric, the packed verdicts of the baseline. No dump has them, so a run that is received
+    # never brings any: they could have been chosen once its own verdicts were known.
+    predictions: dict[str, str] = Field({}, exclude=True)
 
     @classmethod
     def new(cls, seed: int, first_look: int) -> Self:

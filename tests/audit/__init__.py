@@ -26,8 +26,16 @@ from oloproof_core.metrics.estimates import (
     estimate_metric,
     estimate_unpaired,
 )
-from oloproof_core.metrics.values import Cells, Values
-from oloproof_core.stats import methods, quantile, racing, sequential, unpaired, unpaired_rates
+from oloproof_core.metrics.values import Cells, Values, code_of
+from oloproof_core.stats import (
+    methods,
+    predicted,
+    quantile,
+    racing,
+    sequential,
+    unpaired,
+    unpaired_rates,
+)
 from oloproof_core.stats.binomial import Counts, clopper_pearson
 from oloproof_core.stats.cache_checks import (
     MISS_CHANCE,
@@ -42,6 +50,7 @@ from oloproof_core.stats.drift import Detector
 from oloproof_core.stats.gaffke import Gaffke
 from oloproof_core.stats.ranking import RocAuc
 from oloproof_core.store.run import EarlyStopping, Schedule
+from oloproof_core.vocabulary import NOT_RUN
 
 TAIL = 0.025
 RATE = MetricSpec(id="m", type="t", version="v")
@@ -324,7 +333,7 @@ def bounds_at_looks(plan, size, counts=slice(None)):
     schedule, counted = Schedule(size, None, plan), np.arange(size)[counts]
     ends, found = schedule.interim_analyses, []
     for number, end in enumerate([*ends, size], start=1):
-        looks = Looks(np.arange(size), ends[:number]) if plan.spends_exactly else None
+        looks = Looks(np.arange(size), ends[:number], TAIL, {}) if plan.spends_exactly else None
         design = Design(TAIL * schedule.share(end), looks=looks if end < size else None)
 
         @cache
@@ -397,6 +406,68 @@ def early_stopping_audit():
         Finding(max(new), "every path through 60, 2,000 and 7,000 cases"),
         Finding(max(old), "the same, under the plan of release 0.1.0"),
         Finding(max(either), "the same, under whichever of the two is luckier"),
+    ]
+
+
+def predicted_stop(verdicts, predictions, is_over):
+    """As a run does, on cases in their order. Returns the calls, and the interval at the end."""
+    size, sample = len(verdicts), values(verdicts)
+    ends = sequential.interim_analyses(25, size)
+    for end in ends:
+        so_far = sample._replace(exclusion=(np.arange(size) >= end) * code_of(NOT_RUN))
+        looks = Looks(np.arange(size), ends, TAIL, {})
+        if is_over(*(bounds := looks.sample(so_far, predictions).bounds(TAIL))):
+            return end, bounds
+    passes, failures = (int((verdicts == each).sum()) for each in (1, 0))
+    return size, Counts(passes, failures, size - passes - failures).bounds(0.8 * TAIL)
+
+
+def predicted_rate_audit():
+    def every_order(suite, tail):
+        """With an analysis after each case. An error is a bound inside the whole suite's own."""
+        size = len(suite)
+        passes, n_predicted = map(sum, zip(*suite, strict=True))
+        whole = clopper_pearson(passes, size, 0, 0.8 * tail)
+
+        def bounds(path):
+            passed, guesses = np.array(path, bool).T
+            return predicted.Sample(passed, ~passed, guesses, n_predicted, size).bounds(tail)
+
+        def wrong(path, left):
+            lower, upper = bounds(path) if path else (0, 1)
+            errs = np.array([lower > whole[0] + 1e-12, upper < whole[1] - 1e-12])
+            if errs.any() or left.total() == 1:
+                return errs
+            rest = (n * wrong((*path, kind), left - Counter([kind])) for kind, n in left.items())
+            return sum(rest) / left.total()
+
+        return wrong((), Counter(suite)).max()
+
+    def error(rate, predict, missing=0.0):
+        def interval(rng):
+            verdicts = (rng.random(300) < rate) * 1.0
+            predictions = predict(rng, verdicts == 1)
+            verdicts[(verdicts == 0) & (rng.random(300) < missing)] = np.nan
+            return predicted_stop(verdicts, predictions, lambda a, b: not a <= rate <= b)[1]
+
+        return simulated(interval, rate, 200)
+
+    simulated_worst = max(
+        error(0.8, lambda rng, passed: passed ^ (rng.random(300) < 0.03)),
+        error(0.8, lambda rng, passed: passed | (rng.random(300) < 0.3), missing=0.3),
+        error(0.5, lambda rng, passed: ~passed),
+    )
+    # Each case is a verdict and a prediction. At a smaller tail, so few cases would never err.
+    foreseen, hidden_failure, hidden_pass = (1, 1), (0, 1), (1, 0)
+    suites = (
+        [foreseen] * 10 + [hidden_failure] * 4,
+        [foreseen] * 11 + [hidden_pass] * 3,
+        [foreseen] * 7 + [hidden_failure] * 3 + [hidden_pass],
+    )
+    exact = max(every_order(suite, 0.5) for suite in suites)
+    return [
+        Finding(exact, "every order of three suites of 11 to 14, at a = 50%", limit=0.2 * 0.5),
+        Finding(simulated_worst, "300 cases; good, hopeful and always wrong predictions", 200),
     ]
 
 
@@ -546,6 +617,7 @@ class StoredRun:
 METHODS = {
     methods.CLOPPER_PEARSON: clopper_pearson_audit,
     methods.EXACT_SPENDING: exact_spending_audit,
+    methods.PREDICTED_RATE: predicted_rate_audit,
     methods.GAFFKE: gaffke_audit,
     methods.GAFFKE_GROUPED: grouped_audit,
     methods.GAFFKE_PAIRED: paired_audit,

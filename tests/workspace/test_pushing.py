@@ -8,7 +8,7 @@ from oloproof_core.jsondata import encode
 from oloproof_core.push.protocol import name_of
 from oloproof_core.store import runs
 from oloproof_core.store.tables import CACHED_ANSWERS, JUDGMENTS
-from tests.support.project import cases
+from tests.support.project import cases, outputs
 from tests.support.system import FakeSystem, answer
 from tests.support.trajectories import KIND, trajectory
 
@@ -123,6 +123,24 @@ def test_an_early_stop_counts_only_under_a_standard_plan(project, workspace, pla
     project.cli("pin-policy")
     manifest["run"]["early_stopping"] = {"seed": 0, "first_look": 25} | plan
     assert send(workspace.api("member"), manifest, parts, last).json()["exit_code"] == exit_code
+
+
+@pytest.mark.slow
+def test_no_prediction_reaches_a_workspace_or_counts_there(project, workspace):
+    project.cases(cases(600))
+    marks = outputs(("+" * 9 + "-") * 60)
+    baseline = project.replay(marks, system_version="old").run_id
+    project.rules({"min": 0.8}, early_stopping=True)
+    project.cli("pin-policy")
+    assert project.evaluate(system_version="new", baseline=baseline).allowed
+    manifest, parts, last = bodies(project)
+    assert "predictions" not in json.dumps(manifest)
+    manifest["run"]["early_stopping"]["predictions"] = {"right": "ff" * 75}
+    assert send(workspace.api("member"), manifest, parts, last).status_code == 200
+    assert workspace.result(manifest["run"]["id"])["decisions"][0]["method"] == "exact_spending/1"
+    options = "--system-version", "new", "--baseline", baseline
+    local = project.cli("run", "--push", "--json", *options).json
+    assert workspace.result(local["run_id"])["decisions"] == local["decisions"]
 
 
 @pytest.mark.slow
