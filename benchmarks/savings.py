@@ -4,12 +4,17 @@ import json
 import random
 import statistics
 import sys
+from bisect import bisect_left
 
+import numpy as np
 import yaml
 
 from benchmarks.bench import OURS, table
+from oloproof_core.store.run import EarlyStopping
+from tests import audit
 
-SEEDS = 20
+SEEDS, OUR_SEEDS = 20, 100
+DIFFERING = 0.03
 ANY_GATE = (0, 1, 3)
 
 TIME_GAFFKE = """
@@ -23,24 +28,82 @@ print(time.perf_counter() - started)
 
 
 def early_stopping(bench):
-    """Calls are counted by the server, so those in flight at the stop are included."""
+    _without_a_baseline(bench)
+    _with_a_baseline(bench)
+    _with_slow_calls(bench)
 
-    def calls(tool, rate, seed):
-        rules = [{"id": "floor", "metric": "right", "min": 0.8}]
-        policy = {"rules": rules, "early_stopping": True, "early_stopping_seed": seed}
-        project = bench.project(2000, rate=rate, seed=seed, policy=policy)
-        bench.take_stats()
-        bench.once(project, tool, "run", codes=ANY_GATE)
-        return bench.take_stats()["calls"]
+
+def _policy(seed, early=True):
+    rules = [{"id": "floor", "metric": "right", "min": 0.8}]
+    return {"version": 1, "rules": rules, "early_stopping": early, "early_stopping_seed": seed}
+
+
+def _served(bench, project, tool, *options):
+    """Calls are counted by the server, so those made past the stop are included."""
+    bench.take_stats()
+    bench.once(project, tool, "run", *options, codes=ANY_GATE)
+    return bench.take_stats()["calls"]
+
+
+def _mean(counts):
+    """With its standard error, because one run's calls vary about as much as their mean."""
+    return f"{statistics.fmean(counts):,.0f} ± {statistics.stdev(counts) / len(counts) ** 0.5:.0f}"
+
+
+def _without_a_baseline(bench):
+    def calls(tool, rate, seeds):
+        projects = (bench.project(2000, rate=rate, seed=n, policy=_policy(n)) for n in range(seeds))
+        return [_served(bench, project, tool) for project in projects]
 
     rows = []
     for rate in (0.95, 0.90, 0.70):
-        ours, peer = (
-            statistics.fmean(calls(tool, rate, seed) for seed in range(SEEDS))
-            for tool in (OURS, bench.peer)
+        ours, peer = calls(OURS, rate, OUR_SEEDS), calls(bench.peer, rate, SEEDS)
+        fewer = statistics.fmean(peer) / statistics.fmean(ours)
+        rows.append(
+            (rate, f"{expected_calls(rate):.0f}", _mean(ours), _mean(peer), f"{fewer:.1f}x")
         )
-        rows.append((rate, f"{ours:,.0f}", f"{peer:,.0f}", f"{peer / ours:.1f}x"))
-    table(("True rate", "Our calls", "Oloproof's", "Fewer by"), *rows)
+    table(("True rate", "Expected cases", "Our calls", "Oloproof's", "Fewer by"), *rows)
+
+
+def expected_calls(rate):
+    """Over every path, without the calls made past the stop."""
+
+    def stops(n, interval):
+        fails = bisect_left(range(n + 1), True, key=lambda passes: interval(passes)[1] >= 0.8)
+        return audit.passing_counts(n, interval, 0.8) | (np.arange(n + 1) < fails)
+
+    looks = audit.bounds_at_looks(EarlyStopping.new(0, 25), 2000)
+    return audit.crossing([(n, stops(n, interval)) for n, interval in looks], rate)[1]
+
+
+def _with_a_baseline(bench):
+    def calls(rate, seed):
+        def both_versions(rng):
+            was = rng.random() < rate
+            now = was != (rng.random() < DIFFERING / 2 / (rate if was else 1 - rate))
+            return {"label": "yes" if was else "no", "new": "yes" if now else "no"}
+
+        project = bench.project(2000, extra=both_versions, seed=seed, policy=_policy(seed, False))
+        baseline = json.loads(bench.once(project, OURS, "run", "--json", codes=ANY_GATE).output)
+        switch_system(project)
+        (project / "release.yaml").write_text(yaml.safe_dump(_policy(seed)))
+        return _served(bench, project, OURS, "--baseline", baseline["run_id"])
+
+    rows = [(rate, _mean([calls(rate, n) for n in range(OUR_SEEDS)])) for rate in (0.90, 0.85)]
+    table((f"True rate, with {DIFFERING:.0%} unlike the baseline", "Our calls"), *rows)
+
+
+def _with_slow_calls(bench):
+    """A system on the threshold, so that every analysis is made. One call in 100 is slow."""
+
+    def seconds(early):
+        def wait(rng):
+            return {"wait": 5 if rng.random() < 0.01 else 0.2}
+
+        project = bench.project(2000, 64, wait, rate=0.8, policy=_policy(0, early))
+        return f"{bench.once(project, OURS, 'run', codes=ANY_GATE).seconds:.1f}"
+
+    table(("Early stopping", "Seconds"), ("Off", seconds(False)), ("On", seconds(True)))
 
 
 def paired_widths(bench):

@@ -43,7 +43,7 @@ class Sample(NamedTuple):
         return clopper_pearson(least, self.size, 0, (1 - EARLY_SHARE) * tail)[0]
 
     def wealth(self, total: int) -> float:
-        """The peak, from bets that the suite has over `total` passes. If not, none is favourable."""
+        """The peak, from bets on over `total` passes in the suite. If not, none is favourable."""
         gains = self.passed.astype(float) - self.predicted
         left = total - self.n_predicted - (np.cumsum(gains) - gains)
         fair = np.maximum(left / (self.size - np.arange(len(gains))), _TINY - 1)

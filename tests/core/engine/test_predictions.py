@@ -25,7 +25,7 @@ def baseline(project):
 def test_an_unchanged_version_stops_at_the_same_point_in_any_order(project, baseline):
     result = project.replay(outputs(MOSTLY_RIGHT), system_version="new", baseline=baseline)
     [metric] = result.metrics
-    assert (result.exit_code, result.early_stop.cases_run, metric.method) == (0, 90, PREDICTED)
+    assert (result.exit_code, result.early_stop.cases_run, metric.method) == (0, 108, PREDICTED)
     assert 0.8 <= metric.interval.lower < 0.9 < metric.interval.upper
 
 
@@ -59,7 +59,7 @@ def test_pruning_and_bundles_lose_nothing_that_is_needed(project, baseline):
     project.rules({"kind": "non_inferiority", "margin": 0.1})
     result = project.replay(outputs(MOSTLY_RIGHT), system_version="next", baseline=str(path))
     [decision] = result.decisions
-    assert decision.interval.lower == pytest.approx((0.2 * 0.025 / 18) ** (1 / 90) - 1)
+    assert decision.interval.lower == pytest.approx((0.2 * 0.025 / 18) ** (1 / 108) - 1)
 
 
 def test_only_a_whole_baseline_predicts_and_only_the_whole_suite(project, baseline):
