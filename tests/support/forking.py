@@ -69,6 +69,7 @@ def _become(arguments, folder, environment, logs):
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for stream in (1, 2):
         os.dup2(os.open(f"{logs}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
+    sys.stderr = os.fdopen(2, "w", buffering=1)  # the old one may take a pipe for a file
     sys.argv = arguments
     runpy.run_path(arguments[0], run_name="__main__")
     sys.exit()
