@@ -1,38 +1,38 @@
-import signal
+import os
 import sys
-import tempfile
-import time
-import traceback
-from functools import partial
-from pathlib import Path
+from argparse import ArgumentParser
 
-from oloproof_flows.server import local_server
-from tests.faults import Trial
-from tests.support.postgres import new_database, postgres_server
-from tests.support.prefect_api import PrefectApi
+from tests.faults import tally
+from tests.faults.playing import play_all
+from tests.faults.trials import trial_of
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it otherwise
-first, last = map(int, sys.argv[1:])
-failed = []
-with (
-    tempfile.TemporaryDirectory() as scratch,
-    postgres_server() as postgres,
-    local_server(Path(scratch, "prefect")) as url,
-):
-    for seed in range(first, last + 1):
-        trial, started = Trial(seed), time.monotonic()
-        try:
-            folder = Path(scratch, str(seed))
-            trial.play(folder, partial(new_database, postgres), PrefectApi(url, None))
-        except Exception:
-            failed.append(seed)
-            traceback.print_exc()
-        where = (
-            ["in process", "flow run"][trial.as_flow],
-            ["SQLite", "PostgreSQL"][trial.on_postgres],
-        )
-        print(
-            seed, *where, *trial.faults, f"{time.monotonic() - started:.0f} s", sep=", ", flush=True
-        )
-print(f"Failed: {failed}" if failed else f"All {last - first + 1} passed.")
-sys.exit(bool(failed))
+parser = ArgumentParser("python -m tests.faults", description="Play seeded trials with faults.")
+parser.add_argument("first", type=int)
+parser.add_argument("last", type=int, nargs="?")
+# A trial spends much of its time waiting for retries and for the system.
+parser.add_argument("--jobs", type=int, default=2 * os.process_cpu_count())
+parser.add_argument("--only", help="only the seeds with this fault or kind of trial, as tallied")
+asked = parser.parse_args()
+
+seeds = [
+    seed
+    for seed in range(asked.first, max(asked.first, asked.last or 0) + 1)
+    if asked.only in (None, *trial_of(seed).traits, *trial_of(seed).faults)
+]
+if not seeds:
+    parser.error("none of these seeds is of that kind")
+played = []
+for each in play_all(seeds, asked.jobs):
+    played.append(each)
+    print(each.seed, *each.traits, *each.faults, sep=", ", flush=True)
+    if each.failure:
+        print(f"{each.failure}FAILED. Replay it: python -m tests.faults {each.seed}", flush=True)
+
+print(*tally.lines(played), sep="\n")
+failed = sorted(each.seed for each in played if each.failure)
+too_often = [row.setting for row in tally.wrong_passes(played) if row.passes > row.most]
+print(f"\nA seed took {sum(each.cpu_s for each in played) / len(played):.1f} CPU seconds.")
+for setting in too_often:
+    print(f"FAILED: a bad system exits 0 too often in {setting}.")
+print(f"FAILED seeds: {failed}" if failed else f"All {len(played)} seeds passed.")
+sys.exit(bool(failed or too_often))

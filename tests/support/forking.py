@@ -32,9 +32,9 @@ def run_script(arguments, folder, environment):
 class Fork:
     """A script that writes to the files `1` and `2` in `logs`. One may run at a time."""
 
-    def __init__(self, arguments, folder, environment, logs):
+    def __init__(self, arguments, folder, environment, logs, preloaded=()):
         settings = frozenset(i for i in environment.items() if i[0].startswith(_READ_ON_IMPORT))
-        self._parent = _parent(settings)
+        self._parent = _parent(settings, preloaded)
         request = [[os.fsdecode(each) for each in arguments], str(folder), environment, logs]
         print(json.dumps(request), file=self._parent.stdin, flush=True)
         self.pid = self._next_number()
@@ -51,9 +51,9 @@ class Fork:
 
 
 @cache
-def _parent(settings):
+def _parent(settings, preloaded):
     settings = dict(settings)
-    modules = _LIBRARIES + _WITH_A_SERVER * ("PREFECT_API_URL" in settings)
+    modules = [*_LIBRARIES, *_WITH_A_SERVER * ("PREFECT_API_URL" in settings), *preloaded]
     environment = os.environ | settings | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-P", __file__, *modules], env=environment, **pipes)
