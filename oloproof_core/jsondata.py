@@ -127,11 +127,15 @@ def pick(value: Json, path: str | None) -> Json:
     for step in path.split(".") if path else ():
         if isinstance(found, dict) and step in found:
             found = found[step]
-        elif isinstance(found, list) and step.isdecimal() and int(step) < len(found):
+        elif isinstance(found, list) and _is_index(step) and int(step) < len(found):
             found = found[int(step)]
         else:
             return ABSENT if step == path and step.isidentifier() else _search(value, f".{path}")
     return found
+
+
+def _is_index(step: str) -> bool:
+    return step.isdecimal() and len(step) <= 18  # `int` refuses thousands of digits
 
 
 def _search(value: Json, rest: str) -> Json:

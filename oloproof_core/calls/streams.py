@@ -67,6 +67,7 @@ class EventReader(StreamReader, ABC):
         self._is_sse = is_sse
         self._has_ended = self._has_begun = self._is_closed = False
         self._name, self._data, self._stray = "", list[str](), list[str]()
+        self._event_size = 0
 
     @abstractmethod
     def _take(self, name: str, data: str) -> None:
@@ -110,12 +111,15 @@ class EventReader(StreamReader, ABC):
         field, _, value = line.partition(":")
         if field == "data":
             self._data.append(value.removeprefix(" "))
+            self._event_size += len(line)
+            if self._event_size > self._limits.response_mb * MB:
+                raise too_large("one event", self._limits)
         elif field == "event":
             self._name = value.strip()
         elif not line:
             if self._data or self._name:
                 self._dispatch(self._name, "\n".join(self._data))
-            self._name, self._data = "", []
+            self._name, self._data, self._event_size = "", [], 0
         elif field not in ("", "id", "retry") and len(self._stray) < _KEPT_STRAY_LINES:
             self._stray.append(line)
 

@@ -72,7 +72,7 @@ def _in_ci(env: Mapping[str, str]) -> _Found | None:
 
 
 def _default_on_github(env: Mapping[str, str]) -> str | None:
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, RecursionError):
         event = json.loads(Path(env.get("GITHUB_EVENT_PATH", "")).read_bytes())
         if isinstance(name := pick(event, "repository.default_branch"), str):
             return name

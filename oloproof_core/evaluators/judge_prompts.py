@@ -7,7 +7,7 @@ import html
 import json
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 lazy import json_repair
 
 from oloproof_core.cleaning import after_reasoning, normal
-from oloproof_core.jsondata import Json, as_text, digest
+from oloproof_core.jsondata import Json, TooDeep, as_text, check_depth, digest
 from oloproof_core.models.base import Image
 from oloproof_core.models.images import Images, name_of
 from oloproof_core.records import Verdict
@@ -58,13 +58,17 @@ answers differ on the rubric. Then under its key "winner", give the number of th
 
 _FOR_THE_FIRST = {1: 1.0, 0: 0.5, 2: 0.0}  # by the winner's number
 
-Pairs = list[tuple[str, Json]]  # an object, in which a repeated key still shows
+Pairs = list[
+    Sequence[Json]
+]  # each a key and its value  # an object, in which a repeated key still shows
 
 _OBJECT_START = re.compile(r"""\{\s*+(?:"[^"\n]{0,200}"|['“]?\w{1,200}+['”]?)\s*+:""")
 _BRACE = re.compile(r"[{}]")
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|[nrt])?")
 _NOT_LETTERS = re.compile(r"[\W_]+")
 _MOST_OBJECTS = 200
+_MOST_NESTING = 200  # an object takes two levels: its list of pairs, and a pair
+_MOST_CHARS_REREAD = 2_000_000  # a broken object is read again from each brace within it
 _MOST_CHARS_MENDED = 4000  # mending can take quadratic time
 
 
@@ -207,19 +211,24 @@ def _letters(text: str) -> str:
 
 def _objects(reply: str, key: str) -> list[_Object]:
     """The outermost objects in some prose, and the sound ones within those that are broken."""
-    decoder = json.JSONDecoder(object_pairs_hook=list, strict=False)
+    decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: [*map(list, pairs)], strict=False)
     found: list[_Object] = []
-    position = broken_until = mended = 0
+    position = broken_until = mended = reread = 0
     for _ in range(_MOST_OBJECTS):
         if not (opening := _OBJECT_START.search(reply, position)):
             return found
         start = opening.start()
         try:
             pairs, position = decoder.raw_decode(reply, start)
+            check_depth(pairs, _MOST_NESTING)
             found.append(
                 _Object(pairs, not reply[position:].strip("` \r\n\t"), start < broken_until)
             )
-        except ValueError, RecursionError:
+        except TooDeep, RecursionError:
+            break
+        except ValueError as error:
+            if (reread := reread + getattr(error, "pos", len(reply)) - start) > _MOST_CHARS_REREAD:
+                break
             position = start + 1
             if start >= broken_until:
                 broken_until = _end_of_object(reply, start)
@@ -248,7 +257,7 @@ def _mend(broken: str, key: str) -> Pairs:
         return []
     # Mending keeps the last of a repeated key and reads `true or false` as true, so each
     # value is also taken as it was written.
-    pairs = list(mended.items())
+    pairs: Pairs = list(mended.items())
     for written in re.findall(rf"""[{{,"'“\n] ?{key}["'”]?\s*:([^,}}\n"'/]*)""", broken):
         if value := written.strip().lower():
             with suppress(ValueError):

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from compression.zstd import ZstdError
 from contextlib import suppress
-from datetime import datetime
 from functools import cached_property
 
 from pydantic import BaseModel, Field
@@ -18,7 +17,7 @@ from oloproof_core.config.files import open_text, reading
 from oloproof_core.datasets.documents import read_parts
 from oloproof_core.datasets.rows import Row
 from oloproof_core.errors import ConfigError
-from oloproof_core.importers.records import SCORER_ERROR, Grading, Reader, Record, checked
+from oloproof_core.importers.records import SCORER_ERROR, Grading, Reader, Record, Time, checked
 from oloproof_core.jsondata import Json, pick
 from oloproof_core.records import Usage, Verdict
 
@@ -57,7 +56,7 @@ class _Revision(BaseModel):
 
 
 class _Eval(BaseModel):
-    created: datetime
+    created: Time
     model: str
     task_version: int | str = 0
     dataset: _Dataset
@@ -244,7 +243,7 @@ class InspectLog(Reader):
         for each in results.scores:
             name = each.name if each.scorer in (None, each.name) else f"{each.scorer}.{each.name}"
             for metric in ("accuracy", "mean"):
-                if isinstance(value := pick(each.metrics, f"{metric}.value"), int | float):
+                if (value := _number(pick(each.metrics, f"{metric}.value"))) is not None:
                     self.summary.averages.setdefault(name, value)
 
     def _summarize(self, spec: _Eval, status: str) -> None:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
 from pydantic import Field
@@ -21,6 +20,7 @@ from oloproof_core.importers.records import (
     Grading,
     Reader,
     Record,
+    Time,
     checked,
 )
 from oloproof_core.jsondata import Json, canonical, leaves, pick
@@ -150,7 +150,7 @@ class _Result(CamelCase):
 
 
 class _Time(CamelCase):
-    timestamp: datetime
+    timestamp: Time
 
 
 class PromptfooResults(Reader):

@@ -1,13 +1,15 @@
 """What every reader of another tool's results yields, whatever the file looked like."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import IntEnum
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from oloproof_core.config.settings import Limits
@@ -21,6 +23,7 @@ SYSTEM_ERROR = "system_error"
 SCORER_ERROR = "scorer_error"
 NOT_SCORED = "not_scored"
 
+_OPENING = re.compile("^(Input|Value error,) ")
 _PLAIN_WORDS = {"missing": "this field is required", "model_type": "should be an object"}
 
 
@@ -91,6 +94,15 @@ class Reader(ABC):
     def records(self) -> Iterator[Record]: ...
 
 
+def _on_the_clock(time: datetime) -> datetime:
+    if not 1 < time.year < 9999:  # `timestamp` fails on the first and last days
+        raise ValueError("this time is out of range")
+    return time
+
+
+Time = Annotated[datetime, AfterValidator(_on_the_clock)]
+
+
 class CamelCase(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False)
 
@@ -101,5 +113,5 @@ def checked[Model: BaseModel](model: type[Model], origin: str, line: int, value:
         return model.model_validate(value)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = _PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Input ")) + "."
+        cause = _PLAIN_WORDS.get(first["type"], _OPENING.sub("", first["msg"])) + "."
         raise Source(f"{origin}:{line}", None).error(first["loc"], cause) from None

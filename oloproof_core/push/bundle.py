@@ -36,7 +36,7 @@ from oloproof_core.push.protocol import (
     name_of,
 )
 from oloproof_core.push.redaction import Record, Redactor
-from oloproof_core.store import labels, runs
+from oloproof_core.store import labels, runs, suites
 from oloproof_core.store.database import Store
 from oloproof_core.store.run import Run
 from oloproof_core.store.tables import EvaluatorStateRow, RunRow, ValidationRow
@@ -46,6 +46,7 @@ _FORMAT = 1
 _START = b"oloproof-bundle "
 _FIRST_LINE = re.compile(_START + rb"(\d{1,9}) ([0-9a-f]{64})\n")
 _DAMAGED = "this bundle is damaged or cut short. Export it again."
+_UNREADABLE = ValidationError, gzip.BadGzipFile, zlib.error, EOFError
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -149,13 +150,13 @@ def baseline_from(path: Path, candidate: Run) -> RunRow | None:
 def take_validations(path: Path, store: Store, project: str) -> int:
     """Only those, and not its run. Returns how many the bundle holds."""
     with _opened(path, store, project) as (manifest, _):
-        keys = ({"criterion": each.id, "version": each.version} for each in manifest.run.criteria)
-        return sum(len(labels.validations(store, project=project, **key)) for key in keys)
+        keys = [{"criterion": each.id, "version": each.version} for each in manifest.run.criteria]
+    return sum(len(labels.validations(store, project=project, **key)) for key in keys)
 
 
 @contextmanager
 def _opened(path: Path, store: Store, project: str) -> Iterator[tuple[Manifest, Iterator[bytes]]]:
-    """Checks the whole file and stores its validations, and then gives its manifest and parts."""
+    """Checks the file and gives its manifest and parts. If they hold, keeps its validations."""
     with reading(path), path.open("rb") as file:
         try:
             lines = _checked_lines(file)
@@ -164,9 +165,10 @@ def _opened(path: Path, store: Store, project: str) -> Iterator[tuple[Manifest, 
                 raise ConfigError(
                     f"it is of the project {manifest.run.project!r}, not {project!r}."
                 )
-            _keep(_Evaluators.model_validate_json(next(lines, b"")), store, project)
+            evaluators = _Evaluators.model_validate_json(next(lines, b""))
             yield manifest, lines
-        except ValidationError, gzip.BadGzipFile, zlib.error, EOFError:
+            _keep(evaluators, store, project)
+        except _UNREADABLE:
             raise ConfigError(f"{path}: {_DAMAGED}") from None
         except ConfigError as error:
             raise ConfigError(f"{path}: {error.message}") from None
@@ -203,10 +205,15 @@ def _store(store: Store, manifest: Manifest, parts: Iterator[bytes]) -> None:
     # Never under the suite's own digest: a later run would take these blank cases for its own.
     suite = f"bundled-{digest(run.id, *manifest.suite_parts)}"
     receiving.discard_records(store, run.id)
-    for name in dict.fromkeys([*manifest.suite_parts, *manifest.evidence_parts]):
-        if name_of(body := next(parts, b"")) != name:
-            raise ConfigError(_DAMAGED)
-        part = Part.model_validate_json(body)
-        receiving.add_cases(store, suite, part)
-        receiving.add_results(store, run, part)
-    receiving.make_run(store, run, suite, hidden=True)
+    try:
+        for name in dict.fromkeys([*manifest.suite_parts, *manifest.evidence_parts]):
+            if name_of(body := next(parts, b"")) != name:
+                raise ConfigError(_DAMAGED)
+            part = Part.model_validate_json(body)
+            receiving.add_cases(store, suite, part)
+            receiving.add_results(store, run, part)
+        receiving.make_run(store, run, suite, hidden=True)
+    except (ConfigError, *_UNREADABLE):
+        receiving.discard_records(store, run.id)
+        suites.discard(store, suite)
+        raise

@@ -12,7 +12,7 @@ import httpx
 from oloproof_core.calls.access import Lookup, is_private_channel
 from oloproof_core.calls.http import is_this_machine
 from oloproof_core.errors import PROXY_REFUSED, ConfigError, OloproofError, Outage, RefusedUnderPin
-from oloproof_core.jsondata import Json, encode
+from oloproof_core.jsondata import Json, encode, parse
 from oloproof_core.push import local_files
 
 URL_VARIABLE, TOKEN_VARIABLE, LOGIN_FILE = "OLOPROOF_WORKSPACE_URL", "OLOPROOF_TOKEN", "login.json"
@@ -24,6 +24,7 @@ _UNTRUSTED = (
     "The workspace's certificate is not trusted. If your own authority issued it, name that "
     "authority's file in SSL_CERT_FILE."
 )
+_DEEPEST = 300  # a case may nest 250 levels
 
 
 class Connection:
@@ -73,7 +74,7 @@ class Connection:
             raise ConfigError(f"{self.url} redirects elsewhere. Use the workspace's own address.")
         said = {413: "It is larger than the workspace accepts."}.get(response.status_code)
         with suppress(ValueError, LookupError, TypeError):
-            said = str(response.json()["detail"])
+            said = str(parse(response.text, _DEEPEST)["detail"])
         kind = RefusedUnderPin if response.status_code == RefusedUnderPin.status else ConfigError
         refused = f"The workspace refused (HTTP {response.status_code}):"
         raise (OloproofError if response.is_server_error else kind)(refused, said or "no reason.")
@@ -96,7 +97,7 @@ class Connection:
 
     def document(self, response: httpx.Response) -> Json:
         try:
-            return response.json()
+            return parse(response.text, _DEEPEST)
         except ValueError:
             raise ConfigError(f"{self.url} does not answer like a workspace.") from None
 

@@ -23,9 +23,9 @@ class EarlyStopping(Document):
     """A run's plan. The defaults are the plan of the runs that were stored without these fields."""
 
     seed: int
-    first_look: int
+    first_look: Annotated[int, Field(ge=1, lt=2**63)]
     stopped_after: int | None = None  # cases
-    growth: Annotated[float, Field(ge=1.1)] = 1.5
+    growth: Annotated[float, Field(ge=1.1, le=10)] = 1.5
     least_step: int = 1  # between two interim analyses
     spends_exactly: bool = False
     # By metric, the packed verdicts of the baseline. No dump has them, so a run that is received

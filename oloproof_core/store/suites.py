@@ -32,6 +32,11 @@ def finish(store: Store, summary: SuiteRow) -> None:
     store.write(store.insert(SUITES).on_conflict_do_nothing(), [summary.model_dump()])
 
 
+def discard(store: Store, suite: str) -> None:
+    store.write(SUITES.delete().where(SUITES.c.digest == suite))
+    store.write(CASES.delete().where(CASES.c.suite == suite))
+
+
 def note_duplicates(store: Store, suite: str, duplicates: Sequence[tuple[int, int]]) -> None:
     """Record which cases are duplicates, only once, so that a later push cannot hide them."""
     if get(store, suite).duplicates is None:
