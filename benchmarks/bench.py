@@ -35,7 +35,9 @@ class Bench:
         kept = {k: v for k, v in os.environ.items() if not k.startswith(tools)}
         self.environment = kept | {"HOME": str(folder), "DO_NOT_TRACK": "1"}
 
-    def project(self, size, concurrency=32, extra=None, rate=0.9, seed=0, config=(), policy=()):
+    def project(
+        self, size, concurrency=32, extra=None, rate=0.9, seed=0, config=(), policy=(), path=""
+    ):
         """A new project. `extra` adds to each case's input, given a random generator."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         rng = random.Random(seed)
@@ -45,15 +47,16 @@ class Bench:
                 case = {"id": f"c{n}", "input": question | (extra(rng) if extra else {})}
                 case |= {"expected": {"label": "yes"}, "metadata": {"topic": f"t{n % 20}"}}
                 print(json.dumps(case), file=file)
-        http = {"url": self.url, "output_path": "answer"}
+        http = {"url": self.url + path, "output_path": "answer"}
         settings = {
             "version": 1,
             "project": "benchmark",
             "dataset": "cases.jsonl",
             "system": {"name": "loopback", "version": "v1", "http": http},
-            "concurrency": {"system": concurrency},
             "evaluators": [{"type": "exact_match", "criterion": "right", "field": "label"}],
         }
+        if concurrency:
+            settings["concurrency"] = {"system": concurrency}
         rules = {"version": 1, "rules": [{"id": "floor", "metric": "right", "min": 0.5}]}
         for name, data in [
             ("oloproof", settings | dict(config)),

@@ -4,11 +4,15 @@ import asyncio
 import json
 import socket
 import time
+from collections import deque
 from functools import cache
 
 from aiohttp import web
 
+SLOTS, PER_SECOND = 128, 40
+
 stats = {
+    "refused": 0,
     "calls": 0,
     "judge_calls": 0,
     "streams": 0,
@@ -19,6 +23,8 @@ stats = {
 }
 in_flight = 0
 ticked_at = 0.0
+slots = asyncio.Semaphore(SLOTS)
+admitted = deque(maxlen=PER_SECOND)
 
 
 def tick(change):
@@ -40,6 +46,20 @@ async def answer(request):
     tick(-1)
     label = case.get(request.query.get("side", "label"))
     return web.json_response({"answer": {"label": label, "text": "x" * case.get("pad", 0)}})
+
+
+async def queueing(request):
+    async with slots:
+        return await answer(request)
+
+
+async def throttling(request):
+    now = time.monotonic()
+    if len(admitted) == PER_SECOND and now - admitted[0] < 1:
+        stats["refused"] += 1
+        return web.Response(status=429, headers={"Retry-After": "1"})
+    admitted.append(now)
+    return await answer(request)
 
 
 async def judge(request):
@@ -91,6 +111,7 @@ async def stream(request):
 async def take_stats(request):
     taken = dict(stats)
     stats.update(calls=0, judge_calls=0, streams=0, busy_s=0.0, first_at=None, last_at=None)
+    stats["refused"] = 0
     return web.json_response(taken)
 
 
@@ -99,6 +120,8 @@ if __name__ == "__main__":
     app.add_routes(
         [
             web.post("/", answer),
+            web.post("/queueing", queueing),
+            web.post("/throttling", throttling),
             web.post("/v1/chat/completions", judge),
             web.post("/streaming/v1/chat/completions", stream),
             web.get("/stats", take_stats),

@@ -99,6 +99,7 @@ class StopReason(StrEnum):
 WITHHELD = "<withheld>"  # in place of the value of an override
 BUNDLE_SUFFIX = ".olo"
 FROM_BUNDLE = "from_bundle"  # in the `config` of a run that came from one: the file's name
+ADAPTIVE = "adaptive_concurrency"  # in the `config` of a run whose answers came at varying loads
 IMPORTED = "imported"  # the type of a criterion that another tool scored
 AUTO = "auto"  # the baseline that is chosen for a run
 

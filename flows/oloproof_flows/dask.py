@@ -11,6 +11,7 @@ from prefect import Task, task
 
 from oloproof_core.calls.pool import GRACE_S
 from oloproof_core.calls.threads import in_background
+from oloproof_core.engine.concurrency import Levels, Share
 from oloproof_core.engine.context import RunContext, Shard
 from oloproof_core.engine.execute import execute
 from oloproof_core.engine.judge import judge
@@ -26,20 +27,21 @@ _WORKER_WAIT_S = 60
 
 
 @task(name="execute", task_run_name="execute shard {ref.number}", **tasks.NOTHING_KEPT)
-def execute_there(ref: ShardRef) -> bool:
+def execute_there(ref: ShardRef) -> Levels:
     return _joined(execute, ref)
 
 
 @task(name="judge", task_run_name="judge shard {ref.number}", **tasks.NOTHING_KEPT)
-def judge_there(ref: ShardRef) -> None:
-    _joined(judge, ref)
+def judge_there(ref: ShardRef) -> Levels:
+    return _joined(judge, ref)
 
 
-def _joined[T](stage: Callable[[Shard], T], ref: ShardRef) -> T:
-    def work() -> T:
+def _joined(stage: Callable[[Shard], object], ref: ShardRef) -> Levels:
+    def work() -> Levels:
         _require_shared_store("Each Dask worker")
         with join(ref, from_secret_block) as shard:
-            return stage(shard)
+            stage(shard)
+            return shard.run.workers.levels
 
     return guarded(work, ref.egress)
 
@@ -95,29 +97,33 @@ class _OnThread:
 
 
 class _SharedLimit:
-    """A limit for the whole run, dealt out so that the shards in progress never exceed it."""
+    """A limit for the whole run, dealt out so that the shards in progress never exceed it.
+
+    Where concurrency finds its own level, each share takes that level from one shard to the next.
+    """
 
     def __init__(self, runner: Any, stage: Task[..., Any], slots: int, workers: int) -> None:
         self._runner, self._stage = runner, stage
         self.count = min(slots, workers)
-        self._free: SimpleQueue[int] = SimpleQueue()
+        self._free: SimpleQueue[Share] = SimpleQueue()
         for share in range(self.count):
-            self._free.put(len(range(share, slots, self.count)))
+            self._free.put(Share(len(range(share, slots, self.count)) / slots))
 
-    def run(self, shard: Shard) -> Any:
-        slots = self._free.get()
+    def run(self, shard: Shard) -> None:
+        share = self._free.get()
         try:
             if shard.run.stopping.is_set():
-                return None
-            future = self._runner.submit(self._stage, {"ref": ShardRef.of(shard, slots)})
+                return
+            future = self._runner.submit(self._stage, {"ref": ShardRef.of(shard, share)})
             while True:
                 try:
-                    return future.result(timeout=5)
+                    share = share._replace(levels=future.result(timeout=5))
+                    return
                 except TimeoutError:
                     _await_workers(self._runner)
         finally:
             shard.run.notice_stop()  # a worker may have reached the budget
-            self._free.put(slots)
+            self._free.put(share)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A fixed number of workers that serve batches of calls in order of arrival."""
+"""Workers that serve batches of calls in order of arrival."""
 
 import asyncio
 from collections import deque
@@ -6,18 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from oloproof_core.calls.circuit_breaker import CircuitBreaker
-from oloproof_core.calls.retries import Abandoned, Outcome, Retrier
+from oloproof_core.calls.retries import Abandoned, Outcome, Postponed, Retrier
 
 GRACE_S = 2.0  # for calls in flight when the run stops: their answers are already paid for
 
 
 @dataclass(eq=False)
 class _Batch[Request, Reply]:
-    requests: Iterator[Request]
     keep: Callable[[Request, Outcome[Reply]], None]
-    on_drained: Callable[[], None]
     done: asyncio.Future[bool]
-    unsettled: int = 1  # calls without an outcome, plus one until `requests` runs out
+    unsettled: int = 1  # calls without an outcome, plus one until its requests run out
 
     def settle(self) -> None:
         self.unsettled -= 1
@@ -26,20 +24,18 @@ class _Batch[Request, Reply]:
 
 
 class Dispatcher[Request, Reply]:
-    """Keeps `concurrency` calls in flight, starting the next batch before the last has ended.
+    """Keeps as many calls open as the retrier's limit allows, across the ends of batches.
 
     With a `breaker`, a failure is held back until the system is known to be up. Failures during an
     outage are dropped, so they never become results and a later attempt makes those calls again.
     """
 
     def __init__(
-        self,
-        retrier: Retrier[Request, Reply],
-        concurrency: int,
-        breaker: CircuitBreaker[Request] | None = None,
+        self, retrier: Retrier[Request, Reply], breaker: CircuitBreaker[Request] | None = None
     ) -> None:
-        self._retrier, self._concurrency, self._breaker = retrier, concurrency, breaker
-        self._queue: deque[_Batch[Request, Reply]] = deque()
+        self._retrier, self.limit, self._breaker = retrier, retrier.limit, breaker
+        self._queue: deque[tuple[_Batch[Request, Reply], Iterator[Request], Callable[[], None]]]
+        self._queue = deque()
         self._open: set[_Batch[Request, Reply]] = set()
         self._held: list[tuple[_Batch[Request, Reply], Request, Outcome[Reply]]] = []
         self._workers: set[asyncio.Task[None]] = set()
@@ -55,8 +51,8 @@ class Dispatcher[Request, Reply]:
         """Pass each request's outcome to `keep`. Returns False if closed before the last."""
         if self._closed:
             return False
-        batch = _Batch(iter(requests), keep, on_drained, asyncio.get_running_loop().create_future())
-        self._queue.append(batch)
+        batch = _Batch(keep, asyncio.get_running_loop().create_future())
+        self._queue.append((batch, iter(requests), on_drained))
         self._open.add(batch)
         self._start_workers()
         try:
@@ -77,7 +73,7 @@ class Dispatcher[Request, Reply]:
         await self._end(None, grace_s)
 
     def _start_workers(self) -> None:
-        while self._may_call() and len(self._workers) < self._concurrency:
+        while self._may_call() and len(self._workers) < self.limit.level:
             self._workers.add(asyncio.create_task(self._work()))
 
     def _may_call(self) -> bool:
@@ -88,6 +84,8 @@ class Dispatcher[Request, Reply]:
         try:
             while self._may_call() or self._must_check_system():
                 await (self._call_next() if self._may_call() else self._check_system())
+                if len(self._workers) > self.limit.level:
+                    break
         except Abandoned:
             if self._closed:  # after `halt` without `close`, nothing else would end the batch
                 self._end(None, GRACE_S)
@@ -97,14 +95,18 @@ class Dispatcher[Request, Reply]:
             self._workers.discard(asyncio.current_task())
 
     async def _call_next(self) -> None:
-        batch = self._queue[0]
-        if (request := next(batch.requests, None)) is None:
+        batch, requests, on_drained = self._queue[0]
+        if (request := next(requests, None)) is None:
             self._queue.popleft()
-            batch.on_drained()
+            on_drained()
             batch.settle()
             return
         batch.unsettled += 1
-        outcome = await self._retrier.call(request)
+        try:
+            outcome = await self._retrier.call(request)
+        except Postponed:
+            self._queue.appendleft((batch, iter([request]), lambda: None))
+            return
         self._held.append((batch, request, outcome))
         if not (self._breaker and self._breaker.suspects_outage(request, outcome)):
             self._deliver_held()

@@ -1,6 +1,7 @@
 """One call: its requests, the attempts at each, and the waits between them."""
 
 import asyncio
+import math
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple, Protocol
 
+from oloproof_core.calls.concurrency import ConcurrencyLimit
 from oloproof_core.calls.throttling import Pacer
 from oloproof_core.errors import PROXY_REFUSED, QUOTA_EXHAUSTED, CallFailed, Outage
 
@@ -35,6 +37,10 @@ class Abandoned(Exception):
     """Calls were halted before this one's next attempt."""
 
 
+class Postponed(Exception):
+    """This call is one too many for a system that is down, and should be begun again later."""
+
+
 class Stopwatch:
     """Times only the request itself, so that our own waiting never counts as latency."""
 
@@ -57,6 +63,7 @@ class Retrying(Protocol):
 class _Tally:
     attempts: int = 1
     latency_ms: float = 0
+    at_most: float = math.inf  # calls in flight, for its next attempt
 
 
 class Retrier[Request, Reply]:
@@ -74,11 +81,12 @@ class Retrier[Request, Reply]:
         self,
         work: Callable[[Request, Retrying], Awaitable[Reply]],
         pacer: Pacer,
+        limit: ConcurrencyLimit,
         subject: str = "system",
         patient: bool = True,
         while_waiting: Callable[[], None] | None = None,
     ) -> None:
-        self.halted, self.subject = False, subject
+        self.halted, self.subject, self.limit = False, subject, limit
         self._work, self._pacer = work, pacer
         self._patient, self._while_waiting = patient, while_waiting
         # For each time limit, when the refusals began. Cleared whenever a call gets through.
@@ -111,19 +119,13 @@ class Retrier[Request, Reply]:
         attempts = failures = 0
         stopwatch = Stopwatch()
         while True:
-            started_at = await self._pacer.turn(self._sleep)
-            if self.halted:
-                raise Abandoned
             attempts += 1
             try:
-                reply = await attempt(stopwatch)
+                reply = await self._attempt(tally, partial(attempt, stopwatch), attempts)
             except CallFailed as failure:
                 since = self._failing[0] if self._failing else perf_counter()
                 self._failing = (since, failure) if failure.transient else None
                 self._stop_if_hopeless(failure)
-                if failure.throttled:
-                    # A case that is refused again and again must not hold all the others up.
-                    self._pacer.refused(started_at, failure.retry_after_s if attempts == 1 else 0)
                 if self._patient and (failure.throttled or failure.cause == "unreachable"):
                     self._stop_if_out_of_patience(failure)
                 else:
@@ -132,6 +134,9 @@ class Retrier[Request, Reply]:
                     if not failure.transient or failures == MAX_ATTEMPTS:
                         tally.latency_ms += stopwatch.ms
                         raise
+                # An outage must cost no more cases than it would have before the limit rose.
+                if self.limit.is_down and self._in_flight > self.limit.level:
+                    raise Postponed from None
                 wait_s = max(failure.retry_after_s, _backoff_s(attempts))
             else:
                 self._failing = None
@@ -140,6 +145,31 @@ class Retrier[Request, Reply]:
                 return reply
             tally.attempts += 1
             await self._sleep(wait_s + random.uniform(0, FIRST_BACKOFF_S))
+
+    async def _attempt[T](self, tally: _Tally, send: Callable[[], Awaitable[T]], number: int) -> T:
+        limit, clock = self.limit, asyncio.get_running_loop().time
+        await limit.admit(tally.at_most)
+        try:
+            started_at = await self._pacer.turn(self._sleep)
+            if self.halted:
+                raise Abandoned
+            attempt = limit.begin(started_at)
+            try:
+                reply = await send()
+            finally:
+                limit.end()
+        except CallFailed as failure:
+            # A case that is refused again and again must not hold all the others up.
+            if failure.throttled:
+                self._pacer.refused(started_at, failure.retry_after_s if number == 1 else 0)
+            tally.at_most = limit.failed(attempt, failure, clock())
+            raise
+        else:
+            limit.answered(attempt, clock())
+            tally.at_most = math.inf
+            return reply
+        finally:
+            limit.release()
 
     async def _sleep(self, seconds: float) -> None:
         while seconds > _STOP_CHECK_S and not self.halted:

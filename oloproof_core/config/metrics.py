@@ -50,6 +50,12 @@ class MetricSpec(Settings):
             return "artifacts"
         return "raw_outputs" if _is_in_output(self.sources[0]) else None
 
+    @property
+    def may_be_a_time(self) -> bool:
+        """Whether it reads a latency, or a number in the output, which may be the system's own."""
+        source = self.sources[0] if self.statistic == "quantile" else None
+        return bool(source and (source in ("latency_ms", "ttft_ms") or _is_in_output(source)))
+
     def definition(self) -> dict[str, Any]:
         """All but its egress categories, which a release may change without changing a verdict."""
         return self.model_dump(exclude={"explains_with", "also_quotes"})

@@ -18,6 +18,7 @@ from oloproof_core.store.database import Store
 from oloproof_core.vocabulary import StopReason
 
 _POLL_S = 0.02
+_UNRESERVED_CALLS = 8  # in flight; each further one must fit in `tokens` and `usd` beforehand
 
 
 class BudgetTracker:
@@ -37,6 +38,7 @@ class BudgetTracker:
         self.spent_elsewhere: list[Spending] = []  # by runs that share the budget
         self._in_flight = 0
         self._calls_per_case = 1
+        self._most_tokens, self._most_usd = 0, 0.0  # of any one model call so far
         is_function = project.settings.system.is_user_code
         self._one_at_a_time = bool(is_function and self._budget and self._budget.model_calls)
 
@@ -95,7 +97,9 @@ class BudgetTracker:
     def _take(self, counter: str, calls: int) -> bool:
         budget = self._budget
         assert budget
-        for other in self.spent_elsewhere:
+        due = max(0, self._in_flight + 1 - _UNRESERVED_CALLS)
+        reserved = Spending(input_tokens=due * self._most_tokens, usd=due * self._most_usd)
+        for other in (*self.spent_elsewhere, reserved):
             budget = _less(budget, other)
         if calls > 1 and budget.model_calls:  # the last of them must fit too
             budget = budget.model_copy(update={"model_calls": budget.model_calls - calls + 1})
@@ -109,6 +113,8 @@ class BudgetTracker:
                 served = served or next((each.model for each in spent if each.model), None)
                 rates = self._prices.rates(served, judge_model, tokens_in)
                 usd = cost_usd(rates, tokens_in, tokens_out)
+                self._most_tokens = max(self._most_tokens, (tokens_in or 0) + (tokens_out or 0))
+                self._most_usd = max(self._most_usd, usd or 0)
                 self._unsaved["input_tokens"] += tokens_in or 0
                 self._unsaved["output_tokens"] += tokens_out or 0
                 if usd is None:

@@ -2,11 +2,13 @@
 
 import secrets
 
+from oloproof_core.engine.concurrency import had_varying_load, reads_times
 from oloproof_core.engine.context import RunContext
 from oloproof_core.engine.rejudge import rejudge_baseline
 from oloproof_core.engine.spot_check import SpotCheck
 from oloproof_core.results import CacheReport
 from oloproof_core.store import cached_answers, executions, runs
+from oloproof_core.store.database import Store
 from oloproof_core.store.run import EarlyStopping, Run
 from oloproof_core.vocabulary import CacheCheck, CacheMode, Completeness
 
@@ -32,6 +34,7 @@ def reuse(run: RunContext) -> CacheReport:
     if not cached_answers.count(store, row):
         return run.stored.cache_report
     _keep_the_order(run)
+    _keep_latencies_apart(run)
     if mode is CacheMode.TRUST:
         cached_answers.link(store, row, run.suite.size)
     else:
@@ -63,6 +66,27 @@ def drop_unchecked(run: RunContext) -> None:
     if run.reuse_needs_check:
         run.unlink(range(run.suite.size), run.trusted_run_ids)
         run.reuse_needs_check = False
+
+
+def _keep_latencies_apart(run: RunContext) -> None:
+    """A metric must never read a latency that was taken while the concurrency moved."""
+    store, version = run.store, run.row.system_version
+    if had_varying_load(run.stored):
+        return
+    sources = cached_answers.source_runs(store, version)
+    steady = [each for each in sources if _had_steady_load(store, each)]
+    if steady == sources:
+        return
+    if reads_times(run.stored.specs.values()):
+        cached_answers.forget(store, version, steady)
+    else:
+        run.mark_adaptive()  # it may become a baseline
+
+
+def _had_steady_load(store: Store, run_id: str) -> bool:
+    """If the run has been pruned, those that reused its answers have taken over its mark."""
+    holders = [run_id] if runs.exists(store, run_id) else cached_answers.reusers(store, run_id)
+    return any(not had_varying_load(Run.load(store, each)) for each in holders)
 
 
 def _link_to_verify(run: RunContext) -> None:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from oloproof_core.engine.budget import BudgetTracker
+from oloproof_core.engine.concurrency import Share
 from oloproof_core.engine.hooks import Hooks
 from oloproof_core.engine.project import Project
 from oloproof_core.engine.tracking import StageTracker, Submitted
@@ -19,7 +20,7 @@ from oloproof_core.results import Result, Stop
 from oloproof_core.store import executions, judgments, runs
 from oloproof_core.store.run import Run
 from oloproof_core.store.tables import RunRow
-from oloproof_core.vocabulary import SECRET_IN_ANSWER, Experiment, StopReason
+from oloproof_core.vocabulary import ADAPTIVE, SECRET_IN_ANSWER, StopReason
 
 # Small enough that judging overlaps execution, large enough to repay a Prefect task run.
 _SHARD_CALLS = range(50, 501)
@@ -53,15 +54,23 @@ class RunContext:
     `stored` is the run as the store has it now, which is what metrics and the gate read.
     """
 
-    def __init__(self, stored: Run, project: Project, hooks: Hooks, push: bool = False) -> None:
+    def __init__(
+        self,
+        stored: Run,
+        project: Project,
+        hooks: Hooks,
+        push: bool = False,
+        share: Share | None = None,
+    ) -> None:
         self.stored, self.project, self.hooks, self.push = stored, project, hooks, push
         self.id, self.store, self.egress = stored.id, stored.store, stored.egress
         self.policy, self.suite = stored.policy, stored.suite
         self.budget = BudgetTracker(project, self.store, self.id, self.stop)
         self._leaks: deque[Call] = deque()
         answered = partial(executions.an_answered_call, self.store, self.row)
-        is_a_try = self.row.experiment == Experiment.TRY
-        self.workers = Workers(project, answered, self.budget, self._leaks.append, is_a_try)
+        self.workers = Workers(
+            project, answered, self.budget, self._leaks.append, self.row.experiment, share
+        )
         self.stopping = threading.Event()
         self.stages = StageTracker(self.stopping, lambda error: self.stop(stop_for(error)))
         self.shards = self._split()
@@ -146,6 +155,9 @@ class RunContext:
     def report_cache(self, **findings: object) -> None:
         report = self.stored.cache_report.model_copy(update=findings)
         self._update(cache=report.model_dump(mode="json"))
+
+    def mark_adaptive(self) -> None:
+        self._update(config=(self.row.config or {}) | {ADAPTIVE: True})
 
     def compare_on(self, rejudged_id: str) -> None:
         self._update(rejudged_id=rejudged_id)

@@ -13,6 +13,7 @@ from oloproof_core.config.overrides import without_secrets
 from oloproof_core.config.policy import Policy
 from oloproof_core.datasets.exports import FROM_TABLE
 from oloproof_core.engine.cache import drop_unchecked
+from oloproof_core.engine.concurrency import adaptive_bounds
 from oloproof_core.engine.context import RunContext, stop_for
 from oloproof_core.engine.hooks import Hooks
 from oloproof_core.engine.judge import judge, rejudge_leaked_cases
@@ -33,7 +34,7 @@ from oloproof_core.store.locks import OPENING
 from oloproof_core.store.lookup import open_store
 from oloproof_core.store.run import EarlyStopping, Run
 from oloproof_core.store.tables import RunRow
-from oloproof_core.vocabulary import Completeness, Experiment, RunStatus, StopReason
+from oloproof_core.vocabulary import ADAPTIVE, Completeness, Experiment, RunStatus, StopReason
 
 _LAST_JUDGING_S = 3.0
 
@@ -157,6 +158,8 @@ def _timer(seconds: float, action: Callable[[], None]) -> Iterator[None]:
 
 def new_row(options: RunOptions, project: Project, policy: Policy, suite: str) -> RunRow:
     checkout = options.checkout or checkout_of(project.source.folder)
+    is_adaptive = project.system.is_live and bool(adaptive_bounds(project, options.experiment))
+    traits = {FROM_TABLE: project.from_table, ADAPTIVE: is_adaptive}
     return RunRow(
         id=options.run_id or f"run_{secrets.token_hex(6)}",
         project=project.settings.project,
@@ -179,7 +182,7 @@ def new_row(options: RunOptions, project: Project, policy: Policy, suite: str) -
         overrides=without_secrets(project.source.overrides) or None,
         early_stopping=options.schedule or _early_stopping(policy, project, options.nightly),
         policy=policy.model_dump(mode="json"),
-        config=described(project.source) | ({FROM_TABLE: True} if project.from_table else {}),
+        config=described(project.source) | {name: True for name in traits if traits[name]},
         cache={"mode": str(options.cache_mode(project))},
         files=files_digest(project.source),
         resume_command=options.resume_command(project),

@@ -11,6 +11,7 @@ from functools import partial
 from oloproof_core.calls.access import Access
 from oloproof_core.config.source import Given, Source
 from oloproof_core.engine.budget import BudgetTracker
+from oloproof_core.engine.concurrency import had_varying_load
 from oloproof_core.engine.context import RunContext
 from oloproof_core.engine.judge import EvaluatorRunner
 from oloproof_core.engine.project import Project
@@ -50,7 +51,14 @@ def _needs_judging(run: Run) -> bool:
     # A bundle may lack its answers. Judged as blanks they would all fail, and anything would pass.
     if not baseline or _WHAT_IS_JUDGED.intersection(baseline.row.withheld):
         return False
-    return bool(run.unlike(baseline) and Pairing(Frame(run), Frame(baseline)).covers_the_suite)
+    unlike = set(run.unlike(baseline)) - _unmeasurable(run, baseline)
+    return bool(unlike and Pairing(Frame(run), Frame(baseline)).covers_the_suite)
+
+
+def _unmeasurable(run: Run, baseline: Run) -> set[str]:
+    """Latencies that our own load may have raised would let a slower candidate pass."""
+    times = {name for name, spec in run.specs.items() if spec.may_be_a_time}
+    return times if had_varying_load(baseline) else set()
 
 
 def _earlier_copy(run: Run) -> str | None:
@@ -70,6 +78,8 @@ def _judge(run: Run, workers: Workers, is_stopped: Callable[[], bool]) -> str | 
     assert baseline
     unchanged = {spec.id for spec in run.criteria}.difference(run.unlike(baseline))
     copy = rejudged.start(store, run.row, baseline.row, unchanged)
+    left_out = _unmeasurable(run, baseline)
+    copy.declared_metrics = [each for each in copy.declared_metrics if each["id"] not in left_out]
     keep, recall = partial(judgments.add, store, copy), partial(judgments.cached, store)
     runner = EvaluatorRunner(workers, keep, recall, copy.system_version)
     # The others are not compared, and today's evaluators may be unable to read them.

@@ -9,6 +9,7 @@ from typing import Any, Self
 from oloproof_core.calls.access import Access, Lookup
 from oloproof_core.calls.threads import every
 from oloproof_core.config.source import Source
+from oloproof_core.engine.concurrency import Share
 from oloproof_core.engine.context import RunContext, Shard
 from oloproof_core.engine.hooks import Hooks
 from oloproof_core.engine.project import Project
@@ -30,14 +31,14 @@ class ShardRef:
     egress: tuple[str, ...]
     number: int
     positions: Sequence[int]
-    slots: int  # this shard's part of the run's concurrency
+    share: Share
     overrides: Mapping[str, Any] = field(repr=False)
 
     @classmethod
-    def of(cls, shard: Shard, slots: int) -> Self:
+    def of(cls, shard: Shard, share: Share) -> Self:
         run = shard.run
         config, version = str(run.project.source.path), run.row.declared_version
-        part = shard.number, shard.positions, slots
+        part = shard.number, shard.positions, share
         return cls(config, run.id, version, run.egress, *part, run.project.source.overrides)
 
 
@@ -45,10 +46,10 @@ class ShardRef:
 def join(ref: ShardRef, secrets: Lookup | None = None) -> Iterator[Shard]:
     source = Source.read(ref.config, "config").with_overrides(ref.overrides)
     project = Project(source, ref.declared_version, partial(Access, secrets))
-    _limit_to(project, ref.slots)
     with open_store(project.source) as store:
         row = runs.find(store, project.settings.project, ref.run_id, running=True, experiments=True)
-        run = RunContext(Run(store, row, egress=project.settings.egress), project, Hooks())
+        stored = Run(store, row, egress=project.settings.egress)
+        run = RunContext(stored, project, Hooks(), share=ref.share)
         with closing(run.workers):
             if (project.system_version, project.criteria) != (
                 row.system_version,
@@ -58,17 +59,6 @@ def join(ref: ShardRef, secrets: Lookup | None = None) -> Iterator[Shard]:
             _follow(run)
             with every(_POLL_S, lambda: _follow(run)):
                 yield Shard(run, ref.number, ref.positions)
-
-
-def _limit_to(project: Project, slots: int) -> None:
-    settings = project.settings
-    rates = settings.rate_limit.model_dump(exclude_none=True).items()
-    share = {name: rate * slots / getattr(settings.concurrency, name) for name, rate in rates}
-    limits = {
-        "concurrency": settings.concurrency.model_copy(update={"system": slots, "judge": slots}),
-        "rate_limit": settings.rate_limit.model_copy(update=share),
-    }
-    project.settings = settings.model_copy(update=limits)
 
 
 def _follow(run: RunContext) -> None:

@@ -74,6 +74,8 @@ def _dataset(value: Any) -> Any:
 
 
 class Concurrency(Settings):
+    """Where one is not given, engine/concurrency.py may let it find its own level instead."""
+
     system: Slots = 8
     judge: Slots = 4
 

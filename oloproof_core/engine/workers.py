@@ -8,19 +8,22 @@ from functools import partial
 from typing import Any
 
 from oloproof_core.calls.circuit_breaker import CircuitBreaker
+from oloproof_core.calls.concurrency import Bounds, ConcurrencyLimit
 from oloproof_core.calls.pool import Dispatcher
 from oloproof_core.calls.retries import Retrier, Retrying, Stopwatch
 from oloproof_core.calls.threads import LoopThread
 from oloproof_core.calls.throttling import Pacer, limiter
 from oloproof_core.engine.budget import BudgetTracker
+from oloproof_core.engine.concurrency import Levels, Share, adaptive_bounds
 from oloproof_core.engine.project import Project
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.base import Judge
 from oloproof_core.records import Answer, Call, EvaluatorContext, Usage, Verdict
 from oloproof_core.systems.base import Request
-from oloproof_core.vocabulary import SECRET_IN_ANSWER
+from oloproof_core.vocabulary import SECRET_IN_ANSWER, Experiment
 
 _MOST_SHARDS_JUDGED_AT_ONCE = 64  # each holds a page of cases
+_SHARDS_FOR_ADAPTIVE_JUDGES = 16  # enough calls for their ceiling, with some shards nearly done
 
 
 class Workers:
@@ -39,17 +42,28 @@ class Workers:
         answered_before: Callable[[], Call | None] | None = None,
         budget: BudgetTracker | None = None,
         on_leak: Callable[[Call], object] | None = None,
-        may_all_fail: bool = False,
+        experiment: str | None = None,
+        share: Share | None = None,
     ) -> None:
+        share, may_all_fail = share or Share(), experiment == Experiment.TRY
         limits, slots = project.settings.rate_limit, project.settings.concurrency
         self.project, self._budget, self.on_leak = project, budget, on_leak
         self.thread = LoopThread()
-        self.judging_slots = threading.Semaphore(min(slots.judge + 1, _MOST_SHARDS_JUDGED_AT_ONCE))
+        adaptive = adaptive_bounds(project, experiment)
+
+        def limit(name: str | None, otherwise: int) -> ConcurrencyLimit:
+            bounds = adaptive.get(name, Bounds(otherwise)).part(share.fraction)
+            return ConcurrencyLimit(bounds, share.levels.get(name))
+
+        shards = _SHARDS_FOR_ADAPTIVE_JUDGES if adaptive.keys() - {None} else slots.judge + 1
+        self.judging_slots = threading.Semaphore(min(shards, _MOST_SHARDS_JUDGED_AT_ONCE))
         self.judging_over = False
         self.judged_before: dict[
             str, EvaluatorContext
         ] = {}  # by criterion: one whose verdict is stored
-        self._judge_calls = asyncio.Semaphore(slots.judge)
+        # Shared by the judges that do not find their own level.
+        self._judge_calls = asyncio.Semaphore(Bounds(slots.judge).part(share.fraction).start)
+        self._adaptive = adaptive.keys()
         breaker = (
             CircuitBreaker(answered_before, may_all_fail)
             if answered_before and project.system.is_live
@@ -58,18 +72,24 @@ class Workers:
         patient = answered_before is not None
         check_budget = budget.stop_if_used_up if budget else None
         answering = Retrier(
-            self._answer, Pacer(limiter(limits.system)), "system", patient, check_budget
+            self._answer,
+            Pacer(limiter(share.of_rate(limits.system))),
+            limit(None, slots.system),
+            "system",
+            patient,
+            check_budget,
         )
-        self.system: Dispatcher[Call, Answer] = Dispatcher(answering, slots.system, breaker)
+        self.system: Dispatcher[Call, Answer] = Dispatcher(answering, breaker)
         self.judges: dict[str, Dispatcher[EvaluatorContext, Verdict]] = {}
         self._paid: list[Dispatcher[Any, Any]] = [self.system]
         self._retriers: list[Retrier[Any, Any]] = [answering]
-        pace = limiter(limits.judge)
+        pace = limiter(share.of_rate(limits.judge))
         for judge in (each for each in project.evaluators if isinstance(each, Judge)):
             name, is_model = judge.criterion, bool(judge.model_name)
             retrier = Retrier(
                 partial(self._judge, judge),
                 Pacer(pace if is_model else None),
+                limit(name, slots.judge),
                 f"judge {name!r}",
                 patient,
                 check_budget if is_model else None,
@@ -81,8 +101,14 @@ class Workers:
                 if watched
                 else None
             )
-            self.judges[name] = Dispatcher(retrier, slots.judge, judge_breaker)
+            self.judges[name] = Dispatcher(retrier, judge_breaker)
             self._paid += [self.judges[name]] if is_model else []
+
+    @property
+    def levels(self) -> Levels:
+        pools: dict[str | None, Dispatcher[Any, Any]] = {None: self.system}
+        probers = {name: each.limit.prober for name, each in (pools | self.judges).items()}
+        return {name: each.learned for name, each in probers.items() if each}
 
     def trouble(self) -> str | None:
         """Say which of the system and the judges are failing every call just now, if any is."""
@@ -141,7 +167,8 @@ class Workers:
     async def _ask(self, judge: Judge, context: EvaluatorContext, stopwatch: Stopwatch) -> Verdict:
         model = judge.model_name
         dispatcher = self.judges[judge.criterion]
-        async with self._judge_calls, self._paying(dispatcher, bool(model), model) as spent:
+        slot = nullcontext() if judge.criterion in self._adaptive else self._judge_calls
+        async with slot, self._paying(dispatcher, bool(model), model) as spent:
             with stopwatch:
                 verdict = await judge.evaluate(context)
             spent.append(verdict.usage)

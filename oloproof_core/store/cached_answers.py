@@ -8,7 +8,7 @@ from sqlalchemy import and_, func, literal, select
 from oloproof_core.records import EvaluatorContext
 from oloproof_core.store.database import AnySelect, Store, among, in_chunks
 from oloproof_core.store.executions import evidence_columns, experiments_of, leaks_of
-from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RunRow
+from oloproof_core.store.tables import CACHED_ANSWERS, CASES, EXECUTIONS, RUNS, RunRow
 from oloproof_core.vocabulary import SECRET_IN_ANSWER
 
 _A, _C, _E = CACHED_ANSWERS.c, CASES.c, EXECUTIONS.c
@@ -37,6 +37,18 @@ def sample(
 
 def count(store: Store, run: RunRow) -> int:
     return int(store.rows(select(func.count()).select_from(_pointed_to(run)))[0][0])
+
+
+def source_runs(store: Store, system_version: str) -> list[str]:
+    """The runs that got this version's cached answers."""
+    sources = select(_A.run_id).where(_A.system_version == system_version).distinct()
+    return [run_id for (run_id,) in store.rows(sources)]
+
+
+def reusers(store: Store, run_id: str) -> list[str]:
+    """The stored runs that hold answers which this one got."""
+    holders = select(_E.run_id).where(_E.source_run_id == run_id)
+    return [each for (each,) in store.rows(select(RUNS.c.id).where(RUNS.c.id.in_(holders)))]
 
 
 def read(store: Store, run: RunRow, position: int, replicate: int) -> Cached | None:

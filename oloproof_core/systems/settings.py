@@ -105,6 +105,13 @@ class SystemSettings(Settings):
         return self.kind in ("callable", "type", "rag")
 
     @property
+    def request_timeout_s(self) -> float | None:
+        """None unless it is called over HTTP, with none of the user's code."""
+        models = filter(None, [self.chat, self.simulated_user])
+        server = None if any(each.has_own_model for each in models) else self.http or self.chat
+        return server.timeout_s if server else None
+
+    @property
     def declared_version(self) -> str | None:
         return self.version or (self.http.version if self.http else None)
 

@@ -84,6 +84,7 @@ def test_killing_a_worker_loses_no_stored_case(flow_project, own_cluster, system
 
 def test_a_cancel_stops_the_workers_too(flow_project, cluster, system):
     flow_project.cases(cases(200))
+    flow_project.configure(concurrency={"system": 8})
     system.hang_after(20)
     command = flow_project.start("run", "--dask", cluster.address, "--json")
     until(lambda: len(system.calls) == 28)
@@ -115,3 +116,10 @@ def test_the_budget_holds_across_workers(flow_project, cluster, system):
         130,
         130,
     )
+
+
+def test_each_worker_takes_its_level_from_one_shard_to_the_next(flow_project, cluster, system):
+    system.respond = lambda call: time.sleep(0.5) or answer()
+    flow_project.cases(cases(400))  # shards of 50, in which a worker could only go from 4 to 16
+    assert flow_project.cli("run", "--dask", cluster.address).code == 0
+    assert (system.most_in_flight > 32, len(system.calls)) == (True, 400)

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from oloproof_core.calls.circuit_breaker import CircuitBreaker
+from oloproof_core.calls.concurrency import Bounds, ConcurrencyLimit
 from oloproof_core.calls.pool import Dispatcher
 from oloproof_core.calls.retries import Retrier
 from oloproof_core.calls.throttling import Pacer, limiter
@@ -34,8 +35,9 @@ class Simulation:
 
     def run(self, cases, concurrency=64):
         random.seed(0)
-        retrier = Retrier(self._call, Pacer(limiter(self._rate_limit)))
-        dispatcher = Dispatcher(retrier, concurrency, CircuitBreaker(lambda: None))
+        limit = ConcurrencyLimit(Bounds(concurrency))
+        retrier = Retrier(self._call, Pacer(limiter(self._rate_limit)), limit)
+        dispatcher = Dispatcher(retrier, CircuitBreaker(lambda: None))
         with closing(asyncio.SelectorEventLoop(self.clock)) as loop:
             loop.time = lambda: self.clock.now
             loop.run_until_complete(dispatcher.run(range(1, cases + 1), self.outcomes.__setitem__))

@@ -104,6 +104,7 @@ def test_the_printed_command_resumes_a_cancelled_run_of_a_varying_bot(project, s
     project.cases(cases(240))
     project.write("strict.yaml", (project.folder / "release.yaml").read_text())
     system.vary(wrong=0.03)
+    project.configure(concurrency={"system": 8})
     system.hang_after(106)
     command = project.start("run", "--cache", "refresh", *options)
     until(lambda: len(system.calls) == 114)

@@ -244,6 +244,7 @@ def test_a_new_rubric_judges_again_without_executing_again(project, system, judg
 @pytest.mark.slow
 def test_judging_overlaps_execution_within_its_own_concurrency(project, system, judge):
     project.cases(cases(200))
+    project.configure(concurrency={"judge": 4})
     system.hang_after(120)
     command = project.start("run")
     until(lambda: len(judge.calls) >= 50)

@@ -1,0 +1,124 @@
+"""Who finds their own concurrency on real sockets, and that no latency metric feels it."""
+
+import resource
+import time
+
+import pytest
+
+from oloproof_core.config.source import Source
+from oloproof_core.engine.concurrency import adaptive_bounds
+from oloproof_core.engine.project import Project
+from tests.core.test_extending import LOCAL, write_classes
+from tests.support.project import cases
+from tests.support.system import Raw, answer
+
+MEDIAN = {"id": "median", "type": "quantile", "source": "latency_ms", "quantile": 0.5}
+NO_SLOWER = {"metric": "median", "kind": "non_inferiority", "margin": 5000}
+
+
+def slowed(server, seconds=0.3):
+    as_before = server.respond
+    server.respond = lambda call: time.sleep(seconds) or as_before(call)
+
+
+def adaptive(project, experiment=None):
+    bounds = adaptive_bounds(Project(Source.read(project.config_path, "config")), experiment)
+    return {name: (each.start, each.ceiling) for name, each in bounds.items()}
+
+
+def test_a_number_that_is_given_holds_for_its_own_side(project, judge):
+    assert adaptive(project) == {None: (8, 256), "right": (8, 256)}
+    project.configure(concurrency={"system": 8})
+    assert adaptive(project).keys() == {"right"}
+    project.configure(concurrency={"judge": 4})
+    assert adaptive(project).keys() == {None}
+
+
+def test_judges_divide_one_allowance_and_users_code_has_none(project, judge):
+    write_classes(project)
+    [first] = project.settings["evaluators"]
+    others = [first | {"criterion": "second"}, LOCAL | {"criterion": "own"}]
+    project.configure(evaluators=[first, *others])
+    project.function("def answer(case): return {}")
+    assert adaptive(project) == {"right": (4, 128), "second": (4, 128)}
+
+
+@pytest.mark.parametrize("source", ["latency_ms", "output.timings.ms", "output_tokens"])
+def test_nothing_adapts_where_a_time_is_measured(project, judge, source):
+    assert not adaptive(project, "sweep")
+    project.configure(metrics=[MEDIAN | {"source": source}])
+    assert bool(adaptive(project)) == (source == "output_tokens")
+
+
+def test_the_ceiling_leaves_file_descriptors_free(project, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (256, 256))
+    assert adaptive(project) == {None: (8, 64)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("server", ["system", "judge"])
+def test_calls_rise_past_a_shard(project, request, server):
+    slowed(server := request.getfixturevalue(server), 0.5)
+    project.cases(cases(500))
+    project.evaluate()
+    assert (server.most_in_flight > 50, len(server.calls)) == (True, 500)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refuse", [lambda: Raw(status=503), lambda: 1 / 0])
+def test_a_server_that_takes_two_at_once_loses_no_case(project, system, refuse):
+    free = [1, 2]
+
+    def respond(call):
+        try:
+            slot = free.pop()
+        except IndexError:
+            return refuse()
+        time.sleep(0.1)
+        free.append(slot)
+        return answer()
+
+    system.respond = respond
+    project.cases(cases(60))
+    assert project.evaluate().metric("right").n_observed == 60
+
+
+@pytest.mark.slow
+def test_calls_in_flight_at_a_budget_of_tokens_are_as_few_as_at_the_start(project, system):
+    system.respond = lambda call: time.sleep(0.3) or answer() | {"in": 9, "out": 1}
+    project.http(usage={"input_tokens": "in", "output_tokens": "out"})
+    project.cases(cases(500))
+    project.configure(budget={"tokens": 2000})
+    assert project.evaluate().stop.reason == "budget"
+    assert system.most_in_flight > 16 and 200 <= len(system.calls) < 200 + 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("between", ["nothing", "a reuse", "a reuse and a prune"])
+def test_a_metric_reads_no_latency_that_was_taken_while_concurrency_moved(project, system, between):
+    project.evaluate()
+    project.configure(concurrency={"system": 8})
+    if between != "nothing":
+        assert project.evaluate(cache="trust").cache.executed == 0
+    if "prune" in between:
+        assert project.cli("prune", "--keep", "1").code == 0
+    project.configure(metrics=[MEDIAN])
+    assert [project.evaluate(cache="trust").cache.executed for _ in range(2)] == [30, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("at_first", "code"), [({}, 3), ({"system": 8}, 0)])
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_a_baseline_whose_concurrency_moved_has_no_latency_to_compare(
+    project, at_first, code, is_reused
+):
+    project.configure(concurrency=at_first)
+    baseline = project.evaluate(system_version="b1")
+    project.configure(concurrency={"system": 8})
+    if is_reused:
+        baseline = project.evaluate(system_version="b1", cache="trust")
+    project.configure(metrics=[MEDIAN])
+    project.evaluator(type="exact_match", field="label", casefold=True)  # so it is judged again
+    project.rules(NO_SLOWER)
+    result = project.evaluate(system_version="b2", baseline=baseline.run_id)
+    assert (result.exit_code, project.cli("gate", result.run_id).code) == (code, code)
