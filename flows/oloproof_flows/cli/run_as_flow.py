@@ -65,21 +65,26 @@ def _call_flow(options: RunOptions, dask_address: str | None, flow_run: _FlowRun
     @flow(**FLOW_OPTIONS)
     def evaluate(given: dict[str, Any]) -> Any:
         # `given` is only for the UI to show.
-        flow_run.has_begun = True
-        try:
-            with open_in_flow(options, flow_hooks(options, showing_progress)) as run:
-                result = run_tasks(run, DEFAULT_OUTAGE_WAIT_S, dask_address)
-        except Exception as error:
-            flow_run.outcome = as_known_error(error).withholding_detail(False)
-            return failed_state(error, options.config)
-        flow_run.outcome = result
-        return final_state(result)
+        return _evaluate(options, dask_address, flow_run)
 
     # Prefect stores parameters, and an override's value may be a prompt or a secret.
     shown = options.replace(overrides=dict.fromkeys(options.overrides, WITHHELD))
     state = evaluate(shown.model_dump(mode="json", exclude_defaults=True), return_state=True)
     say(f"Prefect flow run {state.state_details.flow_run_id}: {state.name}")
     return state
+
+
+def _evaluate(options: RunOptions, dask_address: str | None, flow_run: _FlowRun) -> Any:
+    """Not in the flow's body, which Dask pickles with its globals: a lazy import cannot be."""
+    flow_run.has_begun = True
+    try:
+        with open_in_flow(options, flow_hooks(options, showing_progress)) as run:
+            result = run_tasks(run, DEFAULT_OUTAGE_WAIT_S, dask_address)
+    except Exception as error:
+        flow_run.outcome = as_known_error(error).withholding_detail(False)
+        return failed_state(error, options.config)
+    flow_run.outcome = result
+    return final_state(result)
 
 
 def _exit_if_prefect_hangs(flow_run: _FlowRun, outputs: Outputs) -> None:
