@@ -197,6 +197,8 @@ class Resumed(Trial):
         for fault in self.faults:
             self._attempt(fault)
         resumed = self._attempt().json
+        if self.stops_early and any(row.cache.get("system_changed") for row in self._rows):
+            return  # it drew a new order of cases, which no undisturbed run would take
         undisturbed = self._undisturbed([resumed["run_id"]])
         for part in ("decisions", "metrics", "exit_code"):
             assert resumed[part] == undisturbed[part], (resumed[part], undisturbed[part])
