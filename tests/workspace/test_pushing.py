@@ -108,7 +108,7 @@ def test_an_early_stop_and_a_slice_with_its_metadata_are_decided(project, worksp
     ("plan", "exit_code"),
     [
         ({"stopped_after": 38}, 0),  # as release 0.1.0 made it
-        ({"stopped_after": 25, "growth": 100}, 3),
+        ({"stopped_after": 25, "growth": 10}, 3),
         ({"stopped_after": 25, "least_step": 400}, 3),
         ({"stopped_after": 38, "spends_exactly": True}, 3),
     ],
