@@ -78,6 +78,8 @@ class _Sample:
 
     def is_slower(self, others: list[float], within_s: float, now: float) -> bool | None:
         """Whether fewer of its calls than of `others` take that time. None until it is plain."""
+        if within_s == math.inf:
+            return True  # most of the others went unanswered, so fewer calls is the safe choice
         own = self.latencies(now - within_s)
         if len(own) < _FEWEST:
             return None

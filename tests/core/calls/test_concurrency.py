@@ -123,6 +123,11 @@ def test_the_level_falls_to_what_a_server_serves():
     assert max(Server(2).run(400).loads[-100:]) <= 4
 
 
+def test_small_slowdowns_may_not_add_up():
+    server = Server(latency=lambda rng: 0.5 * (max(server.in_flight, 8) / 8) ** 0.35)
+    assert 32 <= max(server.run(2000).loads) <= 128
+
+
 def test_callers_that_share_a_server_do_not_creep_up_together():
     assert Server(8, "lognormal").run(2000, callers=8).usual_load <= 24
 
