@@ -33,11 +33,12 @@ class Grant(NamedTuple):
 
     def signed(self, key: bytes) -> str:
         claims = self._asdict() | {"aud": _AUDIENCE, "exp": int(time.time()) + _LIFETIME_S}
-        return jwt.encode(claims, Ed25519PrivateKey.from_private_bytes(key), "EdDSA")
+        private = jwt.Key.load(Ed25519PrivateKey.from_private_bytes(key), "EdDSA")
+        return jwt.encode(claims, private, "EdDSA")
 
     @classmethod
     def verified(cls, token: str, public_key: str) -> Self | None:
-        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key))
+        key = jwt.Key.load(Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key)), "EdDSA")
         try:
             claims = jwt.decode(token, key, ["EdDSA"], audience=_AUDIENCE, leeway=_CLOCK_SKEW_S)
         except jwt.InvalidTokenError:

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from contextlib import closing
@@ -55,7 +56,7 @@ def test_fresh_clones_that_share_only_the_bundle(repository, system, tmp_path, n
         assert job("change", 0) == 0, host.log
         [theirs, ours] = host.comments
         assert theirs == quote and "ALLOW" in ours["body"]
-        assert ", c10" not in ours["body"]
+        assert not re.search(r"\bc10\b", ours["body"])  # a commit's hash may hold those letters
 
         # A regression that was merged does not lower the bar until it is accepted.
         assert (job("trunk", 40), host.bundle) == (1, good)
