@@ -1,5 +1,6 @@
 """The circuit breaker, which tells cases that fail from a system that is down."""
 
+import math
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -40,9 +41,10 @@ class CircuitBreaker[Request]:
         self._last_answered: Request | None = None
         self._streak: list[CallFailed] = []
         self._last_answer_at = monotonic()
+        self._refused_at = -math.inf
 
     def reset(self) -> None:
-        self.is_open = False
+        self.is_open, self._refused_at = False, -math.inf
         self._streak.clear()
         self._last_answer_at = monotonic()
 
@@ -52,9 +54,15 @@ class CircuitBreaker[Request]:
             self._last_answered = request
             return False
         self._streak.append(outcome.result)
+        if outcome.result.cause in _SYSTEM_WIDE:
+            self._refused_at = monotonic()
         silent = monotonic() - self._last_answer_at > _SILENCE_S
         self.is_open |= len(self._streak) >= (_SHORT_STREAK if silent else _LONG_STREAK)
         return True
+
+    def was_refused_since(self, started_at: float) -> bool:
+        """If so, the answer to a call begun then does not show that the credentials still work."""
+        return self._refused_at >= started_at
 
     async def check_system(self, retrier: Retrier[Request, Any]) -> None:
         """Raise Outage if the system is down. Otherwise the failures count against their cases."""

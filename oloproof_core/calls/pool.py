@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from time import monotonic
 
 from oloproof_core.calls.circuit_breaker import CircuitBreaker
 from oloproof_core.calls.retries import Abandoned, Outcome, Postponed, Retrier
@@ -102,13 +103,19 @@ class Dispatcher[Request, Reply]:
             batch.settle()
             return
         batch.unsettled += 1
+        breaker, started_at = self._breaker, monotonic()
         try:
             outcome = await self._retrier.call(request)
         except Postponed:
             self._queue.appendleft((batch, iter([request]), lambda: None))
             return
-        self._held.append((batch, request, outcome))
-        if not (self._breaker and self._breaker.suspects_outage(request, outcome)):
+        if breaker and breaker.suspects_outage(request, outcome):
+            self._held.append((batch, request, outcome))
+        elif breaker and breaker.was_refused_since(started_at):
+            batch.keep(request, outcome)
+            batch.settle()
+        else:
+            self._held.append((batch, request, outcome))
             self._deliver_held()
 
     def _must_check_system(self) -> bool:

@@ -1,4 +1,5 @@
 from contextlib import closing
+from itertools import count
 
 import pytest
 
@@ -9,6 +10,7 @@ from oloproof_core.engine.workers import Workers
 from oloproof_core.records import Call
 from tests.support.project import cases
 from tests.support.system import Raw, answer
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize(
@@ -133,3 +135,20 @@ def test_a_leak_in_the_circuit_breakers_own_call_is_reported(project, system, to
         "error_response",
     ]
     assert [call.case_id for call in leaks] == ["c0"]
+
+
+def test_an_answer_that_was_on_its_way_does_not_turn_a_revoked_key_into_a_cases_error(
+    project, system
+):
+    arrivals = count()
+
+    def respond(call):
+        if next(arrivals):
+            return Raw(status=401)
+        until(lambda: len(system.calls) > 3)
+        return answer()
+
+    system.respond = respond
+    project.configure(concurrency={"system": 2})
+    result = project.evaluate()
+    assert result.exit_code == 5 and not result.errors and result.metric("right").n_observed == 1
