@@ -83,6 +83,13 @@ def _keep_latencies_apart(run: RunContext) -> None:
         run.mark_adaptive()  # it may become a baseline
 
 
+def holds_unusable_latencies(run: Run) -> bool:
+    """Whether `reuse` would ask cached cases again, for a metric that reads their latency."""
+    sources = cached_answers.source_runs(run.store, run.row.system_version)
+    is_steady = (_had_steady_load(run.store, each) for each in sources)
+    return reads_times(run.specs.values()) and not all(is_steady)
+
+
 def _had_steady_load(store: Store, run_id: str) -> bool:
     """If the run has been pruned, those that reused its answers have taken over its mark."""
     holders = [run_id] if runs.exists(store, run_id) else cached_answers.reusers(store, run_id)

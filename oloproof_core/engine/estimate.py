@@ -3,7 +3,7 @@
 import numpy as np
 
 from oloproof_core.config.pricing import Budget
-from oloproof_core.engine.cache import needs_every_case
+from oloproof_core.engine.cache import holds_unusable_latencies, needs_every_case
 from oloproof_core.engine.lifecycle import new_row
 from oloproof_core.engine.options import RunOptions, checked_files
 from oloproof_core.engine.project import Project
@@ -63,7 +63,8 @@ def quote_run(options: RunOptions) -> Quote:
 def _reuse(run: Run, project: Project, last: Run) -> tuple[int, int]:
     """How many stored answers the run would take in, and how many it would ask again."""
     mode = run.cache_report.mode
-    stored = 0 if mode is CacheMode.REFRESH else cached_answers.count(run.store, run.row)
+    is_afresh = mode is CacheMode.REFRESH or holds_unusable_latencies(run)
+    stored = 0 if is_afresh else cached_answers.count(run.store, run.row)
     if mode is not CacheMode.VERIFY or project.is_build or not stored:
         return stored, min(stored, ROUND) if mode is CacheMode.VERIFY else 0
     if needs_every_case(run):

@@ -15,6 +15,7 @@ from oloproof_core.vocabulary import (
     MOSTLY_NO_EXPECTED,
     NO_BASELINE,
     NOT_COMPARABLE,
+    NOT_RUN,
     NOT_VALIDATED,
     RECALIBRATE,
     UNTESTED,
@@ -22,6 +23,10 @@ from oloproof_core.vocabulary import (
     RunStatus,
 )
 
+_FINISH = (
+    "It or its baseline stopped early, so the suite has such cases: run that version again with "
+    "`early_stopping: false`."
+)
 _VALIDATE = (
     "`oloproof labels export {criterion} --run {run}`, fill in labels.csv, then "
     "`oloproof labels import labels.csv`, `oloproof evaluators validate {criterion} --run {run}` "
@@ -145,6 +150,12 @@ def _what_would_settle(plan: Plan, result: Result) -> str:
     if plan.obstacle in (MOSTLY_NO_EXPECTED, DUPLICATE_CASES, ANSWERS_NOT_CHECKED):
         return advice_for(plan.obstacle)
     if plan.obstacle == NOT_COMPARABLE and result.comparison:
+        is_a_quantile = result.metric(decision.metric).type == "quantile"
+        if is_a_quantile and decision.metric in result.comparison.not_comparable:
+            return (
+                f"the baseline did not measure {decision.metric}, or did so at a concurrency that "
+                "moved. Run that version again with the metric, and then this one."
+            )
         return _on_a_lost_baseline(result.comparison, result)
     if plan.obstacle == NO_BASELINE and result.is_hosted:
         return (
@@ -163,7 +174,14 @@ def _what_would_settle(plan: Plan, result: Result) -> str:
         more = counted(plan.more_labels, "more label") + ", on a larger suite," * is_beyond
     if decision.is_unpaired:
         more += ", and a baseline that is larger in proportion,"
-    return f"about {more} would settle it as {plan.outcome}, if they go like these."
+    settles = f"about {more} would settle it as {plan.outcome}, if they go like these."
+    return f"{settles} {_FINISH}" if _lacks_cases_not_run(decision, result) else settles
+
+
+def _lacks_cases_not_run(decision: Decision, result: Result) -> bool:
+    differences = result.comparison.differences if result.comparison and decision.compares else ()
+    read = [result.metric(decision.metric), *(d for d in differences if d.id == decision.metric)]
+    return any(NOT_RUN in each.exclusions for each in read)
 
 
 def _passes_but_for_errors(decision: Decision, result: Result) -> bool:

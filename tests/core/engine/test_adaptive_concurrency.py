@@ -8,6 +8,7 @@ import pytest
 from oloproof_core.config.source import Source
 from oloproof_core.engine.concurrency import adaptive_bounds
 from oloproof_core.engine.project import Project
+from oloproof_core.reports.advice import next_steps
 from tests.core.test_extending import LOCAL, write_classes
 from tests.support.project import cases
 from tests.support.system import Raw, answer
@@ -103,6 +104,7 @@ def test_a_metric_reads_no_latency_that_was_taken_while_concurrency_moved(projec
     if "prune" in between:
         assert project.cli("prune", "--keep", "1").code == 0
     project.configure(metrics=[MEDIAN])
+    assert project.cli("run", "--estimate", "--cache", "trust", "--json").json["reused"] == 0
     assert [project.evaluate(cache="trust").cache.executed for _ in range(2)] == [30, 0]
 
 
@@ -122,3 +124,4 @@ def test_a_baseline_whose_concurrency_moved_has_no_latency_to_compare(
     project.rules(NO_SLOWER)
     result = project.evaluate(system_version="b2", baseline=baseline.run_id)
     assert (result.exit_code, project.cli("gate", result.run_id).code) == (code, code)
+    assert ("at a concurrency that moved" in " ".join(next_steps(result))) == bool(code)

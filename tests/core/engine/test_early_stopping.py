@@ -3,6 +3,7 @@ from itertools import cycle
 import pytest
 
 from oloproof_core.gate.result import decide
+from oloproof_core.reports.advice import next_steps
 from oloproof_core.stats import spending
 from oloproof_core.stats.binomial import Counts, clopper_pearson
 from oloproof_core.store import suites
@@ -256,3 +257,12 @@ def test_a_run_of_the_old_plan_is_decided_under_that_plan(large):
         [metric] = decide(old).metrics
     assert metric.method == "clopper_pearson/1"
     assert metric.interval.lower == pytest.approx((0.2 * 0.025 / 11) ** (1 / 38))
+
+
+def test_a_rule_that_the_cases_not_run_would_settle_says_to_run_them(project):
+    project.cases(cases(400))
+    project.rules({"min": 0.8}, early_stopping=True)
+    stopped = project.evaluate(system_version="a")
+    project.rules({"kind": "non_inferiority", "margin": 0.05})
+    result = project.evaluate(system_version="b", baseline=stopped.run_id)
+    assert result.exit_code == 3 and "`early_stopping: false`" in " ".join(next_steps(result))
