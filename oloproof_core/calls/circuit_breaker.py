@@ -36,7 +36,7 @@ class CircuitBreaker[Request]:
         self, answered_before: Callable[[], Request | None], may_all_fail: bool = False
     ) -> None:
         self.is_open = False
-        self._may_all_fail = may_all_fail
+        self._excusable = _LONG_STREAK if may_all_fail else 0  # failures before the first answer
         self._answered_before = answered_before
         self._last_answered: Request | None = None
         self._streak: list[CallFailed] = []
@@ -69,7 +69,8 @@ class CircuitBreaker[Request]:
         last = self._streak[-1]
         canary = self._answered_before() or self._last_answered
         if canary is None:
-            if self._may_all_fail and not self.is_open and last.cause not in _SYSTEM_WIDE:
+            self._excusable -= len(self._streak)
+            if self._excusable > 0 and not self.is_open and last.cause not in _SYSTEM_WIDE:
                 return
             raise _outage(retrier.subject, last, "No call to the {} succeeded")
         # An outage that begins among the last few cases leaves only a short streak.

@@ -19,6 +19,7 @@ from oloproof_core.vocabulary import StopReason
 
 _POLL_S = 0.02
 _UNRESERVED_CALLS = 8  # in flight; each further one must fit in `tokens` and `usd` beforehand
+_MARGIN = 50  # times the dearest call so far, where the user did not choose how many are in flight
 
 
 class BudgetTracker:
@@ -36,9 +37,13 @@ class BudgetTracker:
         self._unsaved: dict[str, float] = defaultdict(int)
         self._saving = threading.Lock()
         self.spent_elsewhere: list[Spending] = []  # by runs that share the budget
-        self._in_flight = 0
+        self._queue, self._in_flight = asyncio.Lock(), 0
         self._calls_per_case = 1
         self._most_tokens, self._most_usd = 0, 0.0  # of any one model call so far
+        chosen = project.settings.concurrency.model_fields_set
+        self._margins = {
+            f"{side}_calls": 1 if side in chosen else _MARGIN for side in ("system", "judge")
+        }
         is_function = project.settings.system.is_user_code
         self._one_at_a_time = bool(is_function and self._budget and self._budget.model_calls)
 
@@ -78,26 +83,25 @@ class BudgetTracker:
             spending.add(self._store, self._run_id, amounts)
 
     async def _reserve(self, counter: str, is_halted: Callable[[], bool]) -> int:
+        if not self._budget and not is_halted():
+            return 0
         by_system = counter == "system_calls"
-        while not is_halted():
-            if not self._budget:
-                return 0
-            if by_system and self._one_at_a_time and self._in_flight:
-                await asyncio.sleep(_POLL_S)
-                continue
-            calls = self._calls_per_case if by_system else 1
-            if self._take(counter, calls):
-                return calls
-            if not self._in_flight:
-                self._give_up()
-            while self._in_flight:  # they are paid for, and may give back part of their reserve
-                await asyncio.sleep(_POLL_S)
+        async with self._queue:  # a call that was passed over would hold its whole shard back
+            while not is_halted():
+                calls, in_flight = self._calls_per_case if by_system else 1, self._in_flight
+                must_wait = by_system and self._one_at_a_time and in_flight
+                if not must_wait and self._take(counter, calls):
+                    return calls
+                if not in_flight:
+                    self._give_up()
+                while self._in_flight == in_flight:  # one that ends gives back its reserve
+                    await asyncio.sleep(_POLL_S)
         raise Abandoned
 
     def _take(self, counter: str, calls: int) -> bool:
         budget = self._budget
         assert budget
-        due = max(0, self._in_flight + 1 - _UNRESERVED_CALLS)
+        due = max(0, self._in_flight + 1 - _UNRESERVED_CALLS) * self._margins[counter]
         reserved = Spending(input_tokens=due * self._most_tokens, usd=due * self._most_usd)
         for other in (*self.spent_elsewhere, reserved):
             budget = _less(budget, other)

@@ -119,7 +119,8 @@ def test_the_budget_holds_across_workers(flow_project, cluster, system):
 
 
 def test_each_worker_takes_its_level_from_one_shard_to_the_next(flow_project, cluster, system):
-    system.respond = lambda call: time.sleep(0.5) or answer()
+    # Slow enough that a busy machine's delays do not look like a queue, and only until it shows.
+    system.respond = lambda call: time.sleep(1.5 if system.most_in_flight <= 32 else 0) or answer()
     flow_project.cases(cases(400))  # shards of 50, in which a worker could only go from 4 to 16
     assert flow_project.cli("run", "--dask", cluster.address).code == 0
     assert (system.most_in_flight > 32, len(system.calls)) == (True, 400)

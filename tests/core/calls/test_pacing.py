@@ -62,6 +62,22 @@ class Simulation:
         raise CallFailed(self._cause, transient=True, **traits)
 
 
+def test_failures_of_a_try_add_up_to_an_outage_even_if_they_come_a_few_at_a_time():
+    async def refuse(case, retrying):
+        raise CallFailed("http_400")
+
+    async def three_at_a_time():
+        retrier = Retrier(refuse, Pacer(), ConcurrencyLimit(Bounds(8)))
+        dispatcher = Dispatcher(retrier, CircuitBreaker(lambda: None, may_all_fail=True))
+        for start in range(1, 30, 3):
+            await dispatcher.run(range(start, start + 3), outcomes.__setitem__)
+
+    outcomes = {}
+    with pytest.raises(Outage, match="No call to the system succeeded"):
+        asyncio.run(three_at_a_time())
+    assert len(outcomes) == 18
+
+
 def at_most(calls, seconds, until=3600):
     admitted = deque()
 

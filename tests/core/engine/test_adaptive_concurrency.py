@@ -1,5 +1,7 @@
 """Who finds their own concurrency on real sockets, and that no latency metric feels it."""
 
+import itertools
+import random
 import resource
 import time
 
@@ -85,13 +87,31 @@ def test_a_server_that_takes_two_at_once_loses_no_case(project, system, refuse):
 
 
 @pytest.mark.slow
-def test_calls_in_flight_at_a_budget_of_tokens_are_as_few_as_at_the_start(project, system):
-    system.respond = lambda call: time.sleep(0.3) or answer() | {"in": 9, "out": 1}
+def test_a_level_that_rose_passes_a_budget_by_no_more_calls_than_at_the_start(project, system):
+    budget, cheap_calls, cheap, dear = 10_000, 150, 10, 400
+    numbers = itertools.count()
+
+    def respond(call):
+        tokens = cheap if next(numbers) < cheap_calls else dear
+        time.sleep(0.3)
+        return answer() | {"in": tokens - 1, "out": 1}
+
+    system.respond = respond
     project.http(usage={"input_tokens": "in", "output_tokens": "out"})
     project.cases(cases(500))
-    project.configure(budget={"tokens": 2000})
+    project.configure(budget={"tokens": budget})
     assert project.evaluate().stop.reason == "budget"
-    assert system.most_in_flight > 16 and 200 <= len(system.calls) < 200 + 8
+    spent = cheap_calls * cheap + (len(system.calls) - cheap_calls) * dear
+    assert system.most_in_flight > 8 and budget <= spent < budget + 8 * dear
+
+
+def test_a_call_that_waits_for_room_in_the_budget_keeps_its_place(project, system):
+    system.respond = lambda call: time.sleep(random.uniform(0.1, 0.2)) or answer() | {"in": 10}
+    project.http(usage={"input_tokens": "in"})
+    project.cases(cases(200))
+    project.configure(budget={"tokens": 2100})
+    assert project.evaluate().exit_code == 0
+    assert max(at - call.n for at, call in enumerate(system.calls)) < 20
 
 
 @pytest.mark.slow
