@@ -10,6 +10,7 @@ import pytest
 from oloproof_core.config.source import Source
 from oloproof_core.engine.concurrency import adaptive_bounds
 from oloproof_core.engine.project import Project
+from oloproof_core.jsondata import digest
 from oloproof_core.reports.advice import next_steps
 from tests.core.test_extending import LOCAL, write_classes
 from tests.support.project import cases
@@ -111,7 +112,8 @@ def test_a_call_that_waits_for_room_in_the_budget_keeps_its_place(project, syste
     project.cases(cases(200))
     project.configure(budget={"tokens": 2100})
     assert project.evaluate().exit_code == 0
-    assert max(at - call.n for at, call in enumerate(system.calls)) < 20
+    suite_order = sorted(range(200), key=lambda n: digest(f"c{n}"))
+    assert max(at - suite_order.index(call.n) for at, call in enumerate(system.calls)) < 20
 
 
 @pytest.mark.slow
