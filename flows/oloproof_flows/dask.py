@@ -74,11 +74,16 @@ def shard_tasks(
             if shard.is_answered():
                 execute_here(shard)  # nothing to call, and it shows as Cached
             else:
-                executing.run(shard)
+                with run.in_stage("execute"):
+                    executing.run(shard)
                 remember(shard, tasks.execute)
 
+        def judge_shard(shard: Shard) -> None:
+            with run.in_stage("judge"):
+                judging.run(shard)
+
         run.shards_ahead, run.stop_grace_s = executing.count + 1, GRACE_S + 3
-        yield _OnThread(execute_shard), _OnThread(judging.run)
+        yield _OnThread(execute_shard), _OnThread(judge_shard)
 
 
 class _OnThread:

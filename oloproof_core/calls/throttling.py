@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import pairwise
+from time import thread_time
 
 from aiolimiter import AsyncLimiter
 
@@ -17,6 +18,7 @@ _DOUBLING_S = 4
 _RECOVERED_S = 20
 _PAUSE_SHARE, _LONGEST_PAUSE_S = 0.5, 5
 _REMEMBERED_CALLS = 4096
+_MOST_BUSY = 0.5  # of the event loop's time, while calls are timed
 
 Sleep = Callable[[float], Awaitable[None]]
 
@@ -31,10 +33,13 @@ class Pacer:
 
     The pace then rises with the cube of the time since the last refusal: it stays near a limit that
     holds, and soon leaves one that has lifted.
+
+    With `is_timed`, calls are also spaced by the processor time that each has cost us, so that
+    replies do not queue in this process.
     """
 
-    def __init__(self, configured: AsyncLimiter | None = None) -> None:
-        self._configured = configured
+    def __init__(self, configured: AsyncLimiter | None = None, is_timed: bool = False) -> None:
+        self._configured, self._is_timed, self._started = configured, is_timed, 0
         self._queue = asyncio.Lock()
         self._accepted: deque[float] = deque(maxlen=_REMEMBERED_CALLS)  # start times
         self._refusals: deque[float] = deque(maxlen=_REFUSALS_TO_SLOW_DOWN)
@@ -44,9 +49,10 @@ class Pacer:
     async def turn(self, sleep: Sleep) -> float:
         """Waits until a call may start, and returns that time."""
         clock = asyncio.get_running_loop().time
-        if self._configured or clock() < self._resume_at + _RECOVERED_S:
+        if self._configured or self._is_timed or clock() < self._resume_at + _RECOVERED_S:
             async with self._queue:
                 await self._wait(sleep, clock)
+        self._started += 1
         self._accepted.append(now := clock())
         return now
 
@@ -95,4 +101,5 @@ class Pacer:
     def _next_slot(self, now: float) -> float:
         calm_s = min(max(0.0, now - self._resume_at), _RECOVERED_S)
         per_second = self._per_second * (1 + (calm_s / _DOUBLING_S) ** 3)
-        return max(self._resume_at, self._last_slot + 1 / per_second)
+        own_s = thread_time() / (self._started + 1) if self._is_timed else 0
+        return max(self._resume_at, self._last_slot + max(1 / per_second, own_s / _MOST_BUSY))

@@ -36,8 +36,7 @@ def adaptive_bounds(project: Project, experiment: str | None) -> dict[str | None
     too, which share our event loop with the system, and may share its server.
     """
     settings = project.settings
-    is_timed = experiment == Experiment.SWEEP or reads_times(project.specs)
-    if is_timed and project.system.is_live:
+    if is_timed(project) or (experiment == Experiment.SWEEP and project.system.is_live):
         return {}
     given, whole = settings.concurrency.model_fields_set, Bounds(_START, _ceiling())
     bounds: dict[str | None, Bounds] = {}
@@ -48,6 +47,10 @@ def adaptive_bounds(project: Project, experiment: str | None) -> dict[str | None
     for judge in remote if "judge" not in given else ():
         bounds[judge.criterion] = whole._replace(timeout_s=judge.timeout_s).part(1 / len(remote))
     return bounds
+
+
+def is_timed(project: Project) -> bool:
+    return project.system.is_live and reads_times(project.specs)
 
 
 def reads_times(specs: Iterable[MetricSpec]) -> bool:

@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from oloproof_core.engine.budget import BudgetTracker
-from oloproof_core.engine.concurrency import Share
+from oloproof_core.engine.concurrency import Share, is_timed
 from oloproof_core.engine.hooks import Hooks
 from oloproof_core.engine.project import Project
+from oloproof_core.engine.stage_lock import StageLock
 from oloproof_core.engine.tracking import StageTracker, Submitted
 from oloproof_core.engine.workers import Workers
 from oloproof_core.errors import ConfigError, Outage, as_known_error
@@ -72,6 +73,7 @@ class RunContext:
             project, answered, self.budget, self._leaks.append, self.row.experiment, share
         )
         self.stopping = threading.Event()
+        self.in_stage = StageLock(is_timed(project), self.stopping)
         self.stages = StageTracker(self.stopping, lambda error: self.stop(stop_for(error)))
         self.shards = self._split()
         self.stop_grace_s = 1.0  # for submitted stages to notice a stop and return

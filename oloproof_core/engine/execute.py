@@ -23,7 +23,8 @@ def execute(shard: Shard) -> bool:
     Returns False if the run stopped first. After an Outage, calling it again resumes.
     """
     run = shard.run
-    return not run.stopping.is_set() and run.workers.thread.run(_execute(shard))
+    with run.in_stage("execute"):
+        return not run.stopping.is_set() and run.workers.thread.run(_execute(shard))
 
 
 def as_execution(call: Call, outcome: Outcome[Answer], is_timed: bool = True) -> Execution:

@@ -140,7 +140,7 @@ def judge(shard: Shard) -> None:
     cached = partial(judgments.cached, run.store, experiments=bool(run.row.experiment))
     recall = None if is_fresh else cached
     runner = EvaluatorRunner(workers, partial(judgments.add, run.store, run.row), recall)
-    with shard.judging, workers.judging_slots:
+    with run.in_stage("judge"), shard.judging, workers.judging_slots:
         if workers.judging_over or shard.is_spared:
             return
         done = {tuple(row[:3]) for row in judgments.of_cases(run.store, run.row, shard.positions)}

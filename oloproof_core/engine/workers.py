@@ -14,7 +14,7 @@ from oloproof_core.calls.retries import Retrier, Retrying, Stopwatch
 from oloproof_core.calls.threads import LoopThread
 from oloproof_core.calls.throttling import Pacer, limiter
 from oloproof_core.engine.budget import BudgetTracker
-from oloproof_core.engine.concurrency import Levels, Share, adaptive_bounds
+from oloproof_core.engine.concurrency import Levels, Share, adaptive_bounds, is_timed
 from oloproof_core.engine.project import Project
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.base import Judge
@@ -73,7 +73,7 @@ class Workers:
         check_budget = budget.stop_if_used_up if budget else None
         answering = Retrier(
             self._answer,
-            Pacer(limiter(share.of_rate(limits.system))),
+            Pacer(limiter(share.of_rate(limits.system)), is_timed(project)),
             limit(None, slots.system),
             "system",
             patient,

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import pytest
 
+from tests.core.engine.test_adaptive_concurrency import MEDIAN, judged_during_calls
 from tests.core.test_extending import LOCAL, SHORT, write_classes
 from tests.support.cluster import dask_cluster
 from tests.support.project import cases
@@ -124,3 +125,8 @@ def test_each_worker_takes_its_level_from_one_shard_to_the_next(flow_project, cl
     flow_project.cases(cases(400))  # shards of 50, in which a worker could only go from 4 to 16
     assert flow_project.cli("run", "--dask", cluster.address).code == 0
     assert (system.most_in_flight > 32, len(system.calls)) == (True, 400)
+
+
+def test_no_worker_judges_while_another_times_a_call(flow_project, cluster, system, judge):
+    command = "run", "--dask", cluster.address
+    assert not judged_during_calls(flow_project, system, judge, [MEDIAN], *command)

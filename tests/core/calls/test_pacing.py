@@ -78,6 +78,30 @@ def test_failures_of_a_try_add_up_to_an_outage_even_if_they_come_a_few_at_a_time
     assert len(outcomes) == 18
 
 
+@pytest.mark.parametrize(("is_timed", "least_ms", "most_ms"), [(True, 20, 24), (False, 100, 300)])
+def test_timed_calls_are_no_more_than_the_process_can_keep_up_with(
+    monkeypatch, is_timed, least_ms, most_ms
+):
+    monkeypatch.setattr(
+        "oloproof_core.calls.throttling.thread_time", lambda: 0.0005 * len(latencies_ms)
+    )
+
+    async def attempt(stopwatch):
+        began = clock.now
+        await asyncio.sleep(0.02)
+        latencies_ms.append(1000 * (clock.now - began))
+        clock.now += 0.0005  # our own work on the reply
+
+    clock, latencies_ms = Skipping(), []
+    limit = ConcurrencyLimit(Bounds(256))
+    retrier = Retrier(lambda _, retrying: retrying(attempt), Pacer(is_timed=is_timed), limit)
+    with closing(asyncio.SelectorEventLoop(clock)) as loop:
+        loop.time = lambda: clock.now
+        loop.run_until_complete(Dispatcher(retrier).run(range(1, 5001), lambda *_: None))
+    assert least_ms <= sorted(latencies_ms)[4500] < most_ms
+    assert clock.now < 5.5
+
+
 def at_most(calls, seconds, until=3600):
     admitted = deque()
 

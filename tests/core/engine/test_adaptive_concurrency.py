@@ -30,6 +30,14 @@ def adaptive(project, experiment=None):
     return {name: (each.start, each.ceiling) for name, each in bounds.items()}
 
 
+def judged_during_calls(project, system, judge, metrics, *command):
+    system.respond = lambda call: time.sleep(0.05) or answer()
+    project.cases(cases(200))
+    project.configure(metrics=metrics, concurrency={"system": 8})
+    assert project.cli(*command, "--json").json["metrics"][0]["n_observed"] == 200
+    return any(0 <= asked.at - call.at < 0.05 for asked in judge.calls for call in system.calls)
+
+
 def test_a_number_that_is_given_holds_for_its_own_side(project, judge):
     assert adaptive(project) == {None: (8, 256), "right": (8, 256)}
     project.configure(concurrency={"system": 8})
@@ -147,3 +155,8 @@ def test_a_baseline_whose_concurrency_moved_has_no_latency_to_compare(
     result = project.evaluate(system_version="b2", baseline=baseline.run_id)
     assert (result.exit_code, project.cli("gate", result.run_id).code) == (code, code)
     assert ("at a concurrency that moved" in " ".join(next_steps(result))) == bool(code)
+
+
+@pytest.mark.parametrize(("metrics", "overlap"), [([MEDIAN], False), ([], True)])
+def test_nothing_is_judged_while_a_call_is_being_timed(project, system, judge, metrics, overlap):
+    assert judged_during_calls(project, system, judge, metrics, "run") == overlap
