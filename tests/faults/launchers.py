@@ -81,7 +81,8 @@ class InProcess:
         ended = Finished(self._code.result(), *(each.result(30) for each in self._output))
         for relay in self._relays.values():
             relay.is_cut = False
-        self._model.down_with = None
+        for server in filter(None, [self._model, self._model.judge]):
+            server.down_with = None
         return ended
 
     def strike(self, fault):
@@ -93,6 +94,8 @@ class InProcess:
             os.killpg(self._fork.pid, SIGNALS[fault])
         elif fault == "system down":
             self._model.down_with = self.down_with
+        elif fault == "judge down":
+            self._model.judge.down_with = self.down_with
         elif fault == "disk full":  # from now on, no write to any file succeeds
             psutil.Process(self._fork.pid).rlimit(resource.RLIMIT_FSIZE, (0, 0))
         else:

@@ -1,4 +1,4 @@
-"""A system that answers at random, as a model does, and remembers every answer that it gave."""
+"""A system that answers at random and remembers every answer that it gave, and its judge."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from tests.support.chat import SSE, FakeChat, pieces, sse
+from tests.support.judge import FakeJudge
 from tests.support.system import Raw
 
 PROTOCOLS = ["JSON", "server-sent events", "JSON lines", "OpenAI stream", "Anthropic stream"]
@@ -31,6 +32,7 @@ class Model(FakeChat):
         self.mishaps = {}  # by case; each happens once
         self.script = {}  # the verdicts to give before any random ones, by variant and case
         self.error_rate, self.down_with, self.latency_s = 0, None, 0.01
+        self.judge = None
         self._luck, self._numbers = random.Random(seed), count()
 
     def settings(self):
@@ -98,3 +100,20 @@ class Model(FakeChat):
         text = f"{'yes' if is_right else 'no'}, in wording {next(self._numbers)}."
         self.said[text] = Said(variant, case, is_right)
         return text
+
+
+class Judge(FakeJudge):
+    """Its verdicts are true, so any that differs or is missing is the product's doing."""
+
+    def __init__(self, project, seed):
+        super().__init__(project)
+        self.verdict, self.down_with = self._verdict, None
+        self._luck, self._seen = random.Random(seed), set()
+
+    def _verdict(self, prompt):
+        time.sleep(self._luck.choice([0.01] * 19 + [0.2]))
+        is_new = prompt not in self._seen
+        self._seen.add(prompt)
+        if self.down_with or (is_new and self._luck.random() < 0.03):
+            return Raw(status=self.down_with or self._luck.choice([429, 503]))
+        return {"rationale": "So.", "passed": "yes, in wording" in prompt}

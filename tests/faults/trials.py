@@ -8,13 +8,14 @@ from contextlib import ExitStack, closing
 
 from oloproof_core.store import outcomes, runs
 from tests.faults.launchers import SIGNALS, AsFlow, InProcess, Served
-from tests.faults.model import MISHAPS, PROTOCOLS, Model
+from tests.faults.model import MISHAPS, PROTOCOLS, Judge, Model
 from tests.support.project import Project
 from tests.support.waiting import until
 
 # At the usual 95%, even a thousand trials would not show a product that erred twice too often.
 CONFIDENCE = 0.6
 MINIMUM = 0.8
+MEDIAN = {"id": "median", "type": "quantile", "source": "latency_ms", "quantile": 0.5}
 
 
 def trial_of(seed):
@@ -38,6 +39,9 @@ class Trial:
         self.stops_early = self.has_build_version = False
         self._choose(rng)
         self._most_failures = self.size // 4
+        self.has_judge, self.is_timed = rng.random() < 0.3, rng.random() < 0.15
+        if self.has_judge and self.way in ("in process", "flow run"):
+            self.faults = [rng.choice([each, each, "judge down"]) for each in self.faults]
 
     def _draw_faults(self, most):
         if self.way == "serve":
@@ -52,6 +56,8 @@ class Trial:
     def traits(self):
         optional = {
             "throttling": self.throttles,
+            "model judge": self.has_judge,
+            "latency metric": self.is_timed,
             "early stopping": self.stops_early,
             "build version": self.has_build_version,
         }
@@ -64,6 +70,8 @@ class Trial:
             model = Model(project, self.protocol, self.rates, self._rng.random())
             self._model, self._held = stack.enter_context(model), set()
             self._configure()
+            if self.has_judge:
+                model.judge = stack.enter_context(Judge(project, self._rng.random()))
             kind = {"in process": InProcess, "serve": Served}.get(self.way, AsFlow)
             database = new_database() if self.on_postgres else None
             self._launcher = stack.enter_context(closing(kind(project, model, self._rng, database)))
@@ -81,10 +89,15 @@ class Trial:
         project.configure(replicates=self.replicates, **self._model.settings())
         if rng.random() < 0.6:
             project.configure(concurrency={"system": rng.randint(2, 12)})
+        if self.is_timed:
+            project.configure(metrics=[MEDIAN])
         if self.throttles:
             self._model.throttle(per_second=rng.randint(40, 120))
         if self.has_build_version:
             self._options["system_version"] = "build-1"
+
+    def _rules(self, *more, **policy):
+        self._project.rules({"min": MINIMUM}, *more, require_validated_evaluators=False, **policy)
 
     def _attempt(self, fault=None):
         """Starts the command, strikes it, and checks what always holds."""
@@ -190,18 +203,24 @@ class Resumed(Trial):
 
     def _play(self):
         if self.stops_early:
-            self._project.rules({"min": MINIMUM}, early_stopping=True, early_stopping_seed=1)
+            self._rules(early_stopping=True, early_stopping_seed=1)
         else:
-            count = {"kind": "observed_count", "max_failures": self._most_failures}
-            self._project.rules({"min": MINIMUM}, count)
+            self._rules({"kind": "observed_count", "max_failures": self._most_failures})
         for fault in self.faults:
             self._attempt(fault)
         resumed = self._attempt().json
         if self.stops_early and any(row.cache.get("system_changed") for row in self._rows):
             return  # it drew a new order of cases, which no undisturbed run would take
         undisturbed = self._undisturbed([resumed["run_id"]])
-        for part in ("decisions", "metrics", "exit_code"):
-            assert resumed[part] == undisturbed[part], (resumed[part], undisturbed[part])
+        ours, theirs = (
+            (
+                each["decisions"],
+                each["metrics"][0],
+                each["exit_code"],
+            )  # no latency is ever the same
+            for each in (resumed, undisturbed)
+        )
+        assert ours == theirs, (ours, theirs)
 
     def _check_result(self, result):
         if result["status"] == "DECIDED":
@@ -222,6 +241,7 @@ class Sweep(Trial):
         self.faults = self._draw_faults(2)
 
     def _play(self):
+        self._rules()
         for fault in self.faults:
             self._attempt(fault)
         resumed = self._attempt().json
@@ -260,8 +280,7 @@ class BadSystem(Trial):
     def _play(self):
         self._model.error_rate = self._error_rate
         self._model.latency_s *= bool(self.faults)
-        policy = {"confidence_level": CONFIDENCE, "early_stopping": self.stops_early}
-        self._project.rules({"min": MINIMUM}, **policy)
+        self._rules(confidence_level=CONFIDENCE, early_stopping=self.stops_early)
         faults = self.faults + [None] * (self.runs - 1 - len(self.faults))
         if not self.has_build_version:  # with one, a later run makes too few calls to be struck
             self._rng.shuffle(faults)
