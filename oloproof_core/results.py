@@ -431,6 +431,7 @@ class Variant(Document):
     Attributes:
         number: Its place in the matrix, from 1.
         settings: The value that it took for each path of the matrix.
+        positions: Which of each path's values that is, from 1. It tells withheld values apart.
         run_id: Its run, which can be read but decides no release.
         tied_with_best: Whether no other variant was shown to be better. The best is tied too.
         beaten_by: The number of a variant that was shown to be better.
@@ -446,6 +447,7 @@ class Variant(Document):
 
     number: int
     settings: dict[str, Any]
+    positions: dict[str, int] = Field(default_factory=dict)
     run_id: str
     tied_with_best: bool
     beaten_by: int | None
@@ -492,9 +494,7 @@ class Sweep(Document):
         def shown(path: str, value: Any) -> Any:
             is_name = isinstance(value, str) and path.endswith((".model", ".provider", "_file"))
             is_open = is_name or isinstance(value, int | float | None) or "system_config" in egress
-            values = [each.settings[path] for each in sorted(self.variants, key=lambda v: v.number)]
-            distinct = [each for at, each in enumerate(values) if each not in values[:at]]
-            return value if is_open else f"value {distinct.index(value) + 1}"
+            return value if is_open else WITHHELD
 
         def sent(variant: Variant) -> Variant:
             settings = {path: shown(path, value) for path, value in variant.settings.items()}

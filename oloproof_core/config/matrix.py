@@ -27,6 +27,15 @@ def variants_of(source: Source, fixed: Collection[str] = ()) -> list[dict[str, J
     return [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
 
 
+def positions_of(settings: dict[str, Json], source: Source) -> dict[str, int]:
+    """Where each of a variant's values stands in its list, from 1."""
+    matrix = source.data["matrix"]
+    return {
+        path: list(map(canonical, matrix[path])).index(canonical(value)) + 1
+        for path, value in settings.items()
+    }
+
+
 def _why_unusable(path: str, values: Json) -> str | None:
     if not (isinstance(values, list | tuple) and values):
         return f"should be a list of values under a whole path, as in {_EXAMPLE}."

@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from queue import SimpleQueue
 
 from oloproof_core.calls.threads import in_background
-from oloproof_core.config.matrix import variants_of
-from oloproof_core.config.overrides import without_secrets
+from oloproof_core.config.matrix import positions_of, variants_of
+from oloproof_core.config.overrides import as_assignment, without_secrets
 from oloproof_core.config.policy import Policy, experiment_policy, load_policy
 from oloproof_core.config.source import Source
 from oloproof_core.engine.context import RunContext, stop_for
@@ -76,7 +76,7 @@ def run_sweep(
                 entry = _Entry(number, settings, own, replace(hooks, store=store), run_variant)
             race.entries.append(entry)
         race.run()
-        variants = tuple(race.standings())
+        variants = tuple(race.standings(source))
         sweep = Sweep(
             sweep_id=f"sweep_{secrets.token_hex(6)}",
             project=project.settings.project,
@@ -119,7 +119,8 @@ def _naming_variant(number: int, settings: dict[str, Json]) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        detail = f"{error.detail or ''} It has {without_secrets(settings)}.".lstrip()
+        values = ", ".join(as_assignment(*each) for each in without_secrets(settings).items())
+        detail = f"{error.detail or ''} It has {values}.".lstrip()
         raise ConfigError(f"In variant {number} of the matrix: {error.message}", detail) from None
 
 
@@ -205,7 +206,7 @@ class _Race:
                 raise
             self._abort(stop_for(error))  # a signal
 
-    def standings(self) -> Iterator[Variant]:
+    def standings(self, source: Source) -> Iterator[Variant]:
         contenders = {each: self._contender(each) for each in self.entries}
 
         def place(entry: _Entry) -> tuple[bool, bool, int, float]:
@@ -217,6 +218,7 @@ class _Race:
             yield Variant(
                 number=entry.number,
                 settings=without_secrets(entry.settings),
+                positions=positions_of(entry.settings, source),
                 run_id=entry.run.id,
                 tied_with_best=not (entry.beaten_by or has_broken),
                 beaten_by=entry.beaten_by,

@@ -1,5 +1,6 @@
 """What a sweep found, as a table of its variants."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -8,17 +9,18 @@ from oloproof_core.jsondata import as_text
 from oloproof_core.reports.blocks import Cell, Notes, Table, Toned, View
 from oloproof_core.reports.wording import counted, dollars, number, span
 from oloproof_core.results import Metric, Sweep, Variant
-from oloproof_core.vocabulary import DecisionState
+from oloproof_core.vocabulary import WITHHELD, DecisionState
 
 _LONGEST_VALUE = 40
 _RULE_WORDS = {DecisionState.PASS: "pass", DecisionState.FAIL: "fail"}
 
 
 def leaderboard(sweep: Sweep) -> View:
+    labels = _labels(sweep)
     has_cost = any(each.cost.estimate is not None for each in sweep.variants)
     has_rules = any(each.decisions for each in sweep.variants)
     columns: dict[str, Callable[[Variant], Cell]] = {
-        "Variant": lambda each: f"{each.number}: {_label(each)}",
+        "Variant": lambda each: f"{each.number}: {labels[each.number]}",
         "Standing": lambda each: _standing(sweep, each),
         sweep.by: lambda each: _with_interval(each.quality),
         **({"Median $ a case": lambda each: _with_interval(each.cost)} if has_cost else {}),
@@ -30,17 +32,18 @@ def leaderboard(sweep: Sweep) -> View:
     rows = [[cell(each) for cell in columns.values()] for each in sweep.variants]
     blocks = [Notes("Notes", list(_notes(sweep))), Notes("Next", list(_next_steps(sweep)))]
     table = Table("Leaderboard", list(columns), rows)
-    return View(_headline(sweep), list(_summary(sweep)), [table, *(b for b in blocks if b.lines)])
+    headline = _headline(sweep, labels[sweep.variants[0].number])
+    return View(headline, list(_summary(sweep)), [table, *(b for b in blocks if b.lines)])
 
 
-def _headline(sweep: Sweep) -> Toned:
-    best, tied = sweep.variants[0], sum(each.tied_with_best for each in sweep.variants)
+def _headline(sweep: Sweep, leader: str) -> Toned:
+    tied = sum(each.tied_with_best for each in sweep.variants)
     if sweep.exit_code:
         stopped = counted(sum(bool(each.stop) for each in sweep.variants), "variant")
         return Toned(f"The sweep is partial: {stopped} did not finish", "unsure")
     if tied > 1:
-        return Toned(f"{tied} variants are tied on {sweep.by}, led by {_label(best)}", "plain")
-    return Toned(f"The best on {sweep.by} is {_label(best)}", "plain")
+        return Toned(f"{tied} variants are tied on {sweep.by}, led by {leader}", "plain")
+    return Toned(f"The best on {sweep.by} is {leader}", "plain")
 
 
 def _summary(sweep: Sweep) -> Iterator[str]:
@@ -52,9 +55,35 @@ def _summary(sweep: Sweep) -> Iterator[str]:
     yield f"All the intervals hold together, with {sweep.confidence_level * 100:g}% confidence."
 
 
-def _label(variant: Variant) -> str:
-    texts = (" ".join(as_text(value).split()) for value in variant.settings.values())
-    return ", ".join(t if len(t) <= _LONGEST_VALUE else f"{t[:_LONGEST_VALUE]}…" for t in texts)
+def _labels(sweep: Sweep) -> dict[int, str]:
+    """A name for each variant, by its number."""
+    columns = [_value_names(sweep, path) for path in sweep.variants[0].settings]
+    rows = zip(sweep.variants, *columns, strict=True)
+    return {variant.number: ", ".join(names) for variant, *names in rows}
+
+
+def _value_names(sweep: Sweep, path: str) -> list[str]:
+    """Each variant's value in short, or its position if that would not tell it from another."""
+    texts = _shortened([" ".join(as_text(each.settings[path]).split()) for each in sweep.variants])
+    positions = [each.positions.get(path, each.number) for each in sweep.variants]
+    sharing = Counter(text for text, _ in set(zip(texts, positions, strict=True)))
+    return [
+        f"value {position}" if text == WITHHELD or sharing[text] > 1 else text
+        for text, position in zip(texts, positions, strict=True)
+    ]
+
+
+def _shortened(texts: list[str]) -> list[str]:
+    """Long prompts often begin alike, so they are shown from the word at which they differ."""
+    is_long = max(map(len, texts)) > _LONGEST_VALUE
+    words = re.split("(?<=[ /,])", texts[0])[:-1] if is_long else []
+    alike = ""
+    for word in words:
+        if not all(text.startswith(word, len(alike)) for text in texts):
+            break
+        alike += word
+    texts = ["…" * bool(alike) + text.removeprefix(alike) for text in texts]
+    return [t if len(t) <= _LONGEST_VALUE else f"{t[:_LONGEST_VALUE]}…" for t in texts]
 
 
 def _standing(sweep: Sweep, variant: Variant) -> Toned:
@@ -92,6 +121,8 @@ def _notes(sweep: Sweep) -> Iterator[str]:
             stopped.setdefault(why, []).append(str(each.number))
     for why, numbers in stopped.items():
         yield f"Variant{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {why}"
+    if any(WITHHELD in each.settings.values() for each in sweep.variants):
+        yield "A value that may be private is named by its place in its list under `matrix`."
     if any(each.n_cases and each.quality.n_missing for each in sweep.variants):
         yield "An estimate leaves missing cases out, but the ranking counts them as the worst."
     if sweep.variants[0].quality.no_method:
@@ -107,6 +138,11 @@ def _next_steps(sweep: Sweep) -> Iterator[str]:
     leader = sweep.variants[0]
     if failed := [each.rule_id for each in leader.decisions if each.state is DecisionState.FAIL]:
         yield f"The leader fails {', '.join(failed)}: `oloproof inspect {leader.run_id} --failures`"
-    elif all(len(as_text(value)) < 200 for value in leader.settings.values()):
+    elif all(each != WITHHELD and len(as_text(each)) < 200 for each in leader.settings.values()):
         settings = as_options(sweep.overrides | leader.settings)
         yield f"A sweep decides no release. Gate the leader: `oloproof run{settings}`"
+    else:
+        yield (
+            f"A sweep decides no release. Put the settings of variant {leader.number} in "
+            f"oloproof.yaml, and gate it: `oloproof run{as_options(sweep.overrides)}`"
+        )

@@ -5,6 +5,8 @@ import signal
 import pytest
 
 from oloproof_core import ConfigError, sweep
+from oloproof_core.reports.leaderboard import leaderboard
+from oloproof_core.reports.markdown import as_markdown
 from tests.support.project import cases
 from tests.support.system import Raw, answer
 from tests.support.waiting import until
@@ -184,3 +186,33 @@ def test_as_a_flow_run_each_variant_is_a_subflow(flow_project, prefect, system):
     assert {each["state_type"] for each in children} == {"COMPLETED"}
     [artifact] = prefect.of_flow_run("artifacts", {"id": parent})
     assert "worse than 2" in artifact["data"] and "private" not in artifact["data"]
+
+
+def test_variants_whose_values_are_withheld_are_named_by_their_place(project, system):
+    url = project.settings["system"]["http"]["url"]
+    urls = [f"{url}?key=first-0123456789", f"{url}?key=second-0123456789"]
+    project.configure(matrix={"system.name": ["a", "b"], "system.http.url": urls})
+    shown = project.cli("sweep").out
+    labels = ["1: a, value 1", "2: a, value 2", "3: b, value 1", "4: b, value 2"]
+    assert all(label in shown for label in labels) and "<withheld>" not in shown
+    assert "Put the settings of variant 1 in oloproof.yaml" in shown
+    assert b"0123456789" not in project.stored_bytes()
+    sent = as_markdown(leaderboard(sweep(project.config_path).for_egress([])))
+    assert "1: value 1, value 1" in sent and "4: value 2, value 2" in sent and "--set" not in sent
+
+
+@pytest.mark.parametrize(
+    ("endings", "labels"),
+    [
+        (["Be brief.", "Be kind."], ["1: …brief.", "2: …kind."]),
+        (["A" * 50 + "1", "A" * 50 + "2", "B"], ["1: value 1", "2: value 2", "3: …B"]),
+        (["", "Be kind."], ["1: …shop.", "2: …shop. Be kind."]),
+    ],
+)
+def test_long_prompts_are_named_by_where_they_differ(project, endings, labels):
+    start = "You answer the questions of a shop. " * 6
+    project.http(body={"n": "{{ input.n }}", "v": ""})
+    project.configure(matrix={"system.http.body.v": [start + each for each in endings]})
+    shown = project.cli("sweep").out
+    assert all(label in shown for label in labels), shown
+    assert "Put the settings of variant 1 in oloproof.yaml" in shown
