@@ -53,6 +53,7 @@ from oloproof_core.store.lookup import (
     policy_source,
     project_name,
     read_config,
+    without_a_file,
 )
 from oloproof_core.store.run import Run
 from oloproof_core.store.tables import RunRow
@@ -127,7 +128,7 @@ class Imported:
 
 def import_run(options: ImportOptions) -> Imported:
     """The whole file is read and checked before anything is stored."""
-    source = _project(options.config)
+    source = _project(options.config, options.policy)
     settings = _settings(source)
     reader = READERS[options.tool](options.path, settings.limits, **options.of_the_reader)
     with ExitStack() as stack:
@@ -143,10 +144,12 @@ def import_run(options: ImportOptions) -> Imported:
         return Imported(result, run.criteria, unknown, notes)
 
 
-def _project(config: Given) -> Source:
+def _project(config: Given, policy: Given | None) -> Source:
     if isinstance(config, str | os.PathLike):
         path = Path(config)
         if path.name == CONFIG_FILE and not (path.exists() or path.with_name(POLICY_FILE).exists()):
+            if policy is not None:
+                return without_a_file(path)
             raise ConfigError(
                 f"{path.with_name(POLICY_FILE)}: there is no such file. Write one with a rule on "
                 "a scorer, such as `rules: [{id: floor, metric: SCORER, min: 0.8}]`."

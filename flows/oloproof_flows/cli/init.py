@@ -9,7 +9,7 @@ import typer
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli.options import DEFAULT_CONFIG
 from oloproof_flows.cli.output import reporting_errors
-lazy from oloproof_core.store.lookup import project_name
+lazy from oloproof_core.store.lookup import POLICY_FILE, project_name
 lazy from oloproof_flows.pipelines import pipeline_file
 lazy from oloproof_flows.project_template import project_named_after, template_files
 
@@ -39,6 +39,11 @@ def init(
         name, files = project_named_after(folder.resolve().name), {}
         if ci and (config := folder / DEFAULT_CONFIG).exists():
             name = project_name(config)
+        elif ci and (folder / POLICY_FILE).exists():
+            raise ConfigError(
+                f"The pipeline runs a suite, and there is no {config}. To gate another tool's "
+                "results, end your own job with `oloproof import TOOL FILE --gate`."
+            )
         else:
             files = _project_files(folder, name, example)
         step = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "

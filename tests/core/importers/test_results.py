@@ -193,3 +193,15 @@ def test_a_rule_on_an_unknown_slice_stores_no_run(imports):
     imports.rules("right", {"min": 0.5, "scope": "slice/metadata.topic=sums"})
     assert "has metadata.topic=sums" in imports.refusal("scores", imports.table(GOOD))
     assert imports.project.cli("runs", "--json").json["runs"] == []
+
+
+def test_a_policy_that_is_given_needs_no_file_beside_it(imports):
+    (imports.project.folder / "release.yaml").unlink()
+    policy = {"rules": [{"id": "floor", "metric": "right", "min": 0.8}]}
+    assert [imports.scores(each, policy=policy).exit_code for each in (GOOD, BAD)] == [0, 1]
+    assert "release.yaml: there is no such file" in imports.refusal("scores", imports.table(GOOD))
+
+
+def test_init_says_what_to_put_in_a_pipeline_that_only_imports(imports):
+    refused = imports.project.cli("init", "--ci", "github")
+    assert refused.code == 2 and "oloproof import" in refused.err
