@@ -27,8 +27,15 @@ _LOG_WIDTH = 160
 GAP = 3
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich exits 1 when the reader has gone, and 1 means FAIL."""
+        self.quiet = True
+        raise BrokenPipeError
+
+
 def console_for(file: TextIO) -> Console:
-    return Console(file=file, width=None if file.isatty() else _LOG_WIDTH, highlight=False)
+    return _Console(file=file, width=None if file.isatty() else _LOG_WIDTH, highlight=False)
 
 
 def draw(view: View, console: Console) -> None:

@@ -91,10 +91,7 @@ def print_json(document: object) -> None:
 
 
 def print_view(view: View) -> None:
-    try:
-        draw(view, console_for(_out()))
-    except SystemExit:  # Rich exits 1 when the reader has gone, and 1 means FAIL
-        raise BrokenPipeError from None
+    draw(view, console_for(_out()))
 
 
 def output_width() -> int:

@@ -99,3 +99,14 @@ def test_inspect_numbers_the_turns_of_a_conversation(project):
     lines = [line.strip() for line in project.cli("inspect", "--case", "c0").out.splitlines()]
     turns = ["turn 1, user: Hi.", "turn 1, assistant: Hello.", "turn 2, user: Bye."]
     assert lines[lines.index("output:") + 1 :][:6] == [*turns, "turn 2, assistant:", "So", "long."]
+
+
+def test_a_reader_that_leaves_during_the_cases_does_not_make_it_a_fail(project):
+    for word in "old", "new":
+        label = "yes" if word == "new" else "no"
+        project.replay([{"label": label, "text": f"{word} " * 1000}] * 30)
+    shown = ["--show", "changed", "--limit", "30"]
+    command = project.start("compare", "latest", "latest~1", *shown)
+    next(line for line in command.process.stdout if "cases changed" in line)
+    command.process.stdout.close()
+    assert command.process.wait() == 5
