@@ -29,6 +29,9 @@ class Project:
         access: Callable[[], Access] = Access,
         has_files: bool = True,  # a managed job brings its cases instead
     ) -> None:
+        if "monitor" in source.data and not source.data.keys() & {"dataset", "system"}:
+            cause = "with no `dataset` or `system`, only `oloproof monitor` can run this project."
+            raise source.error(("monitor",), cause)
         self.source = source
         self.settings = settings = source.validate(ProjectSettings)
         self.evaluators = settings.evaluators

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, Self
 
+from oloproof_core.reports.advice import to_the_failures
 from oloproof_core.reports.blocks import Notes, Tone, Toned, View, filled
 from oloproof_core.reports.notes import MONITORED, drift_warnings, notes
 from oloproof_core.reports.view import decisions, description, measurements, rules_in_words
@@ -110,5 +111,6 @@ def view_of_monitored(found: Monitored) -> View:
     if result is None:
         return View(headline, found.remarks, [])
     remarks = Notes("Notes", [*found.remarks, *notes(result)])
-    blocks = filled([decisions(result), *measurements(result), remarks])
+    steps = Notes("Next", list(to_the_failures(result)))
+    blocks = filled([decisions(result), *measurements(result), remarks, steps])
     return View(headline, [*description(result), *found.alarms], blocks)

@@ -105,10 +105,14 @@ def next_steps(result: Result) -> Iterator[str]:
         yield from _on_the_cases(result, has_failed)
 
 
-def _on_the_cases(result: Result, has_failed: bool) -> Iterator[str]:
+def to_the_failures(result: Result) -> Iterator[str]:
     if not result.is_hosted and (result.errors or any(each.n_failures for each in result.metrics)):
         where = " where it ran" if result.comparison and result.comparison.bundle else ""
         yield f"See the failing cases{where}: `oloproof inspect {result.run_id} --failures`"
+
+
+def _on_the_cases(result: Result, has_failed: bool) -> Iterator[str]:
+    yield from to_the_failures(result)
     rules = [
         each for each in unmet(result) if each.state is DecisionState.FAIL or each.is_inconclusive
     ]

@@ -17,6 +17,7 @@ from oloproof_core.vocabulary import (
     RECALIBRATE,
     SKIPPED,
     UNTESTED,
+    BaselineChoice,
     CacheCheck,
 )
 
@@ -201,6 +202,9 @@ def cost(result: Result) -> Iterator[str]:
         age = duration((result.started_at - cache.oldest_reused_at).total_seconds())
         checked = f"after asking {probes} again" if cache.verification_calls else "unchecked"
         usage += f" {checked}; the oldest is {age} old"
+    # Only recorded answers come without calls. A run that was killed may not have counted its own.
+    elif cache.executed and not (result.spending.system_calls or result.stop or result.is_hosted):
+        usage = f"{counted(cache.executed, 'recorded answer')} read; the system was not called"
     yield f"{usage}."
     yield from _on_spending(result.spending)
 
@@ -220,6 +224,19 @@ def on_being_unpaired(comparison: Comparison) -> Iterator[str]:
         yield (
             "An unpaired comparison assumes that both runs are independent random samples of the "
             "same kind of cases. If one run's cases are easier, that reads as a better system."
+        )
+
+
+def on_the_order(result: Result) -> Iterator[str]:
+    """`compare OLD NEW` gates the old run, and so can exit 0 however bad the new one is."""
+    comparison = result.comparison
+    if not comparison or comparison.baseline_choice is not BaselineChoice.COMPARED:
+        return
+    if comparison.baseline_started_at and comparison.baseline_started_at > result.started_at:
+        yield (
+            "The baseline is newer than this run, and only this run is decided. To decide the "
+            f"newer one, name it first: `oloproof compare {comparison.baseline_run_id} "
+            f"{result.run_id}`"
         )
 
 

@@ -25,6 +25,7 @@ from oloproof_core.reports.notes import (
     on_a_local_block,
     on_an_earlier_block,
     on_being_unpaired,
+    on_the_order,
     on_the_push,
     on_what_differs,
     weak_slices,
@@ -150,6 +151,7 @@ def _summary(result: Result) -> Iterator[str]:
             yield f"Compared unpaired with {baseline} and its {cases}"
         else:
             yield f"Compared with {baseline} on {counted(comparison.n_shared, 'shared case')}"
+        yield from on_the_order(result)
         yield from on_being_unpaired(comparison)
         yield from on_what_differs(comparison)
         if comparison.baseline_stop:

@@ -155,3 +155,12 @@ def test_a_partial_baseline_blocks(project, system):
 def test_a_capped_metric_must_say_which_way_is_better(project):
     project.rules({"max": 0.9}, NO_WORSE)
     assert "`direction: max` if it is lower" in project.refusal()
+
+
+def test_runs_named_the_wrong_way_round_are_pointed_out(project):
+    old, new = project.replay(outputs("+" * 30)), project.replay(outputs("+-" * 15))
+    for options in [], ["--summary", "markdown"]:
+        shown = project.cli("compare", "latest~1", "latest", *options).out
+        assert "The baseline is newer" in shown
+        assert f"oloproof compare {new.run_id} {old.run_id}" in shown
+    assert "The baseline is newer" not in project.cli("compare", "latest", "latest~1").out

@@ -325,3 +325,21 @@ def test_memory_does_not_grow_with_the_logs(project, monitor):
 
     peak("imports", 10)
     assert peak("small", 5000) + 1_000_000 > peak("large", 20_000)
+
+
+def test_the_report_leads_to_the_failures_and_counts_no_calls(project, monitor):
+    project.cases(records("a", bad=50), "logs/a.jsonl")
+    shown = project.cli("monitor").out
+    assert "calls executed" not in shown and "100 recorded answers" in shown
+    advised = shown.partition("`oloproof ")[2].partition("`")[0]
+    assert "50 cases failed" in project.cli(*advised.split()).out
+    project.cases(records("b"), "logs/b.jsonl")
+    assert "--failures" not in project.cli("monitor").out
+
+
+def test_a_project_that_only_monitors_is_sent_to_that_command(project, monitor):
+    del project.settings["dataset"], project.settings["system"]
+    project.configure()
+    for command in "check", "run":
+        refused = project.cli(command)
+        assert refused.code == 2 and "`oloproof monitor`" in refused.err
