@@ -122,7 +122,7 @@ def _notes(sweep: Sweep) -> Iterator[str]:
     for why, numbers in stopped.items():
         yield f"Variant{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {why}"
     if any(WITHHELD in each.settings.values() for each in sweep.variants):
-        yield "A value that may be private is named by its place in its list under `matrix`."
+        yield "A withheld value is named by its place in its list under `matrix`."
     if any(each.n_cases and each.quality.n_missing for each in sweep.variants):
         yield "An estimate leaves missing cases out, but the ranking counts them as the worst."
     if sweep.variants[0].quality.no_method:
