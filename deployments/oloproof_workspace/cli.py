@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from oloproof_core.errors import ConfigError
+from oloproof_flows.cli.flags import show_flags_without_a_type
 from oloproof_flows.cli.output import reporting_errors, say
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # In the environment and not an option, because it holds a password.
 DATABASE_URL = "OLOPROOF_WORKSPACE_DATABASE_URL"
 
+show_flags_without_a_type()
 app = typer.Typer(
     help=f"Host a team's workspace. It uses SQLite unless {DATABASE_URL} names a PostgreSQL.",
     no_args_is_help=True,

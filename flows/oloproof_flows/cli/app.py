@@ -46,7 +46,9 @@ from oloproof_flows.cli import (
     try_,
     view,
 )
+from oloproof_flows.cli.flags import show_flags_without_a_type
 
+show_flags_without_a_type()
 app = typer.Typer(
     help="Decide, on valid intervals, whether an AI system is good enough to ship.",
     epilog="Exit codes: 0 allowed, 1 FAIL, 2 usage or configuration, 3 INSUFFICIENT_EVIDENCE, "

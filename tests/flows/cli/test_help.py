@@ -39,3 +39,9 @@ def test_listing_the_commands_imports_no_slow_library():
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     slow = {"aiohttp", "filelock", "httpx", "numpy", "prefect", "pydantic", "sqlalchemy"}
     assert not slow.intersection(imported)
+
+
+@pytest.mark.parametrize("command", [(), ("run",), ("evaluators", "retire")])
+def test_a_flag_is_shown_without_a_value(project, command):
+    shown = project.cli(*command, "--help").out
+    assert "--help" in shown and "<bool>" not in shown
