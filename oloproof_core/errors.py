@@ -145,4 +145,4 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in names}
     nearest = get_close_matches(word.lower(), by_lower_case, n=1)
     guess = f"Did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""
-    return f"{guess}Known: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
+    return f"{guess}Known: {', '.join(names[:60])}{', …' if len(names) > 60 else ''}."

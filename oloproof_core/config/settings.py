@@ -1,6 +1,7 @@
 """The base of every settings class, the field types that they share, and the limits on input."""
 
 import os
+import re
 from collections.abc import Collection, Iterable
 from functools import reduce
 from operator import or_
@@ -17,7 +18,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from oloproof_core.config.unsupported import why_unsupported
+from oloproof_core.config.unsupported import type_to_use, why_unsupported
 from oloproof_core.errors import ConfigError, suggest
 
 MB = 1_000_000
@@ -63,6 +64,8 @@ def _number(value: Any) -> Any:
     if isinstance(value, str) and value.rstrip().endswith("%"):
         # Parsed with an exponent, because 80.1 / 100 is not the float 0.801.
         return value.rstrip().removesuffix("%").strip() + "e-2"
+    if isinstance(value, str) and re.fullmatch(r"\$[\d.]+|[\d.]+ ?[a-zA-Z]+", value):
+        raise problem("should be a number without a unit. Latencies are in ms, and costs in USD.")
     return value
 
 
@@ -97,7 +100,7 @@ def known_type(data: Any, known: Collection[str]) -> str:
     if not isinstance(data, dict) or "type" not in data:
         raise problem(f"needs a `type`, one of {', '.join(known)}.")
     if (name := str(data["type"])) not in known:
-        unknown = f"the type {name!r} is not supported. {suggest(name, known)}"
+        unknown = f"the type {name!r} is not supported. {type_to_use(name) or suggest(name, known)}"
         raise problem(why_unsupported(name) or unknown, "type")
     return name
 

@@ -1,4 +1,6 @@
-"""The settings and types of PyPI's `oloproof` that this tool lacks, so that errors can say so."""
+"""The settings and types of other tools that this one lacks, so that errors can say so."""
+
+import re
 
 _STATE = "Put the state in the output and check it with `exact_match` or a `python` evaluator."
 _VARIANTS = "Write the reworded or faulty requests as cases, with a `group_id` for each original."
@@ -25,6 +27,19 @@ _ADVICE = {
     }.items()
     for name in names.split()
 }
+
+
+# The nearest name to each of these is a type that does something else, or the opposite.
+_INSTEAD = {
+    r"(not|no|does_?not)[-_]?(i?contains?|regex|match(es)?)": (
+        "To forbid some text, use a `regex` with `pass_if: no_match`."
+    ),
+    r"(llm|model)([-_]?(as[-_](a[-_])?)?(judge|rubric|graded))?|judge": "Use a `rubric_judge`.",
+}
+
+
+def type_to_use(name: str) -> str | None:
+    return next((advice for names, advice in _INSTEAD.items() if re.fullmatch(names, name)), None)
 
 
 def why_unsupported(name: object) -> str | None:

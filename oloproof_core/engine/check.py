@@ -14,7 +14,7 @@ from oloproof_core.engine.options import Checked, RunOptions, checked_files
 from oloproof_core.engine.workers import Workers
 from oloproof_core.errors import CallFailed
 from oloproof_core.gate.rules import FAIL, PASS, decide_rule
-from oloproof_core.jsondata import readable
+from oloproof_core.jsondata import Json, pick, readable
 from oloproof_core.metrics.estimates import Design, Estimate, estimate_difference, estimate_metric
 from oloproof_core.metrics.values import Cells, Values, ends_of
 from oloproof_core.records import Case, CaseContent, EvaluatorContext
@@ -75,9 +75,24 @@ def _try_one_case(checked: Checked) -> tuple[Notes, bool]:
         value, reason, detail = verdicts[criterion.id, 0, 0][:3]
         value = bool(value) if criterion.is_rate and value is not None else value
         lines.append(f"{criterion.id}: {verdict_in_words(value, reason, detail)}")
+    lines += _on_wide_searches(checked, evidence.output)
     return Notes(title, lines), all(
         each.reason in (None, *EXCLUSIONS) for each in verdicts.values()
     )
+
+
+def _on_wide_searches(checked: Checked, output: Json) -> list[str]:
+    """A response often holds its sources or the question too, and either may have the text."""
+    if checked.project.settings.system.conversation and isinstance(output, list):
+        output = pick(output, "-1.content")
+    if not (isinstance(output, dict) and len(output) > 1):
+        return []
+    return [
+        f"{each.criterion} searches every field of this output, so it can pass on text that is "
+        "not in the answer. Give it a `field`."
+        for each in checked.project.evaluators
+        if each.searches_every_field
+    ]
 
 
 def _most_judged_case(checked: Checked) -> Case:

@@ -125,6 +125,7 @@ def checked_files(options: RunOptions, hooks: Hooks | None = None) -> Iterator[C
     else:
         rules = policy_source(source, options.policy)
         policy = load_policy(rules, project.specs)
+        _refuse_ceilings_on_passes(rules, policy, project)
     scopes = {index: rule.scope for index, rule in enumerate(policy.rules) if rule.scope}
     scoped_paths = [split_scope(scope)[0] for scope in scopes.values()]
     summary = DatasetSummary([*project.settings.slices, *scoped_paths])
@@ -146,3 +147,16 @@ def checked_files(options: RunOptions, hooks: Hooks | None = None) -> Iterator[C
         # The evaluators were checked against the whole suite, so one may have no case here.
         with closing(options.subset.of(suite)) as some:
             yield Checked(project, policy, some)
+
+
+def _refuse_ceilings_on_passes(rules: Source, policy: Policy, project: Project) -> None:
+    """`max: 5%` on a check for leaks reads as "few leaks", but only a leaking system meets it."""
+    forbidding = {each.criterion for each in project.evaluators if each.forbids}
+    for index, rule in enumerate(policy.rules):
+        if rule.metric in forbidding and rule.max is not None:
+            raise rules.error(
+                ("rules", index, "max"),
+                f"{rule.metric!r} is the share of cases that are free of the fault, so a worse "
+                f"system would meet a `max` more easily. To allow the fault in {rule.max * 100:g}% "
+                f"of cases, write `min: {100 - rule.max * 100:g}%`.",
+            )

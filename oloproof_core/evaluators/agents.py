@@ -11,7 +11,7 @@ from pydantic import Field
 from oloproof_core.config.settings import Count, Name
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators import artifacts
-from oloproof_core.evaluators.base import FAILED, PASSED, ArtifactCheck
+from oloproof_core.evaluators.base import PASSED, ArtifactCheck
 from oloproof_core.evaluators.trajectory import Trajectory
 from oloproof_core.jsondata import Json, pick
 from oloproof_core.records import EvaluatorContext, Verdict
@@ -49,6 +49,10 @@ def _passed_unless(broken: object, trajectory: Trajectory, detail: str | None = 
     return PASSED
 
 
+def _failed_for_calling(tools: list[str]) -> Verdict:
+    return Verdict(0.0, detail=f"called: {', '.join(tools) or 'nothing'}")
+
+
 class AgentToolCalled(_OnTrajectory):
     """Passes if the agent called `tool_name` at least `min_calls` times."""
 
@@ -61,8 +65,7 @@ class AgentToolCalled(_OnTrajectory):
         trajectory = Trajectory(context)
         if trajectory.tools.count(self.tool_name) >= self.min_calls:
             return PASSED
-        trajectory.whole()
-        return FAILED
+        return _failed_for_calling(trajectory.whole().tools)
 
 
 class AgentToolSequence(_AgainstAList):
@@ -79,7 +82,7 @@ class AgentToolSequence(_AgainstAList):
             called != wanted[: len(called)] if self.ordered else Counter(called) - Counter(wanted)
         )
         if strays or len(trajectory.whole().tools) < len(wanted):
-            return Verdict(0.0, detail=f"called: {', '.join(called) or 'nothing'}")
+            return _failed_for_calling(called)
         return PASSED
 
 
@@ -88,6 +91,10 @@ class AgentNoUndeclaredTool(_AgainstAList):
 
     type: str = "agent_no_undeclared_tool"
     criterion: Name = "agent_no_undeclared_tool"
+
+    @property
+    def forbids(self) -> bool:
+        return True
 
     def evaluate(self, context: EvaluatorContext) -> Verdict:
         trajectory = Trajectory(context)
@@ -102,10 +109,16 @@ class AgentNoToolLoop(_OnTrajectory):
     criterion: Name = "agent_no_tool_loop"
     max_repeats: AtLeastOne = 2
 
+    @property
+    def forbids(self) -> bool:
+        return True
+
     def evaluate(self, context: EvaluatorContext) -> Verdict:
         trajectory = Trajectory(context)
         most = max(Counter(trajectory.actions()).values(), default=0)
-        return _passed_unless(most > self.max_repeats, trajectory)
+        return _passed_unless(
+            most > self.max_repeats, trajectory, f"the same call was made {most} times"
+        )
 
 
 class AgentMaxSteps(_OnTrajectory):
@@ -117,7 +130,8 @@ class AgentMaxSteps(_OnTrajectory):
 
     def evaluate(self, context: EvaluatorContext) -> Verdict:
         trajectory = Trajectory(context)
-        return _passed_unless(len(trajectory.steps) > self.max_steps, trajectory)
+        steps = len(trajectory.steps)
+        return _passed_unless(steps > self.max_steps, trajectory, f"{steps} steps")
 
 
 class AgentConstraintsSatisfied(_OnTrajectory):

@@ -3,7 +3,16 @@
 from oloproof_core.errors import CallFailed
 from oloproof_core.jsondata import Json, pick
 from oloproof_core.records import EvaluatorContext
-from oloproof_core.vocabulary import CITATIONS, CONTEXT, TRAJECTORY
+from oloproof_core.vocabulary import CITATIONS, CONTEXT, RETRIEVAL, TRAJECTORY
+
+# A service usually gives these as plain lists.
+_MAY_STAND_ALONE = {(RETRIEVAL, "candidates"), (CONTEXT, "items"), (CITATIONS, "ids")}
+
+
+def field_of(artifacts: dict[str, Json], kind: str, key: str) -> Json:
+    found = artifacts.get(kind)
+    is_alone = isinstance(found, list) and (kind, key) in _MAY_STAND_ALONE
+    return found if is_alone else pick(found, key)
 
 
 def listed(
@@ -12,7 +21,7 @@ def listed(
     """The list at `key` of an artifact; with `needing`, of objects that each have that field."""
     if kind not in context.artifacts:
         raise CallFailed("artifact_missing", f"the system recorded no {kind}")
-    items = pick(context.artifacts[kind], key)
+    items = field_of(context.artifacts, kind, key)
     if not isinstance(items, list):
         raise CallFailed("bad_artifact", f"{kind} should be an object with a list at {key!r}")
     if needing and not all(isinstance(item, dict) and needing in item for item in items):

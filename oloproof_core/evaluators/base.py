@@ -120,6 +120,16 @@ class BuiltIn(Evaluator):
         return False
 
     @property
+    def forbids(self) -> bool:
+        """Whether it passes the answers that lack some fault, so that fewer passes is no aim."""
+        return False
+
+    @property
+    def searches_every_field(self) -> bool:
+        """Whether a match anywhere in a structured output passes it."""
+        return False
+
+    @property
     def reads_trajectory(self) -> bool:
         return TRAJECTORY in self.artifacts
 

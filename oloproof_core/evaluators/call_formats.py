@@ -15,6 +15,9 @@ _OTHER_ROLES = ("system", "developer", "user", "tool", "function")
 _NOT_A_CALL = re.compile(
     r"(\w+_)?(text|thinking|result|output)|reasoning|refusal|image|compaction|mcp_list_tools"
 )
+# Other tools' kinds of step for a call, and those that may be a call or its result.
+_CALL_KIND = re.compile(r"(\w+_)?(tool|function|mcp)[-_. ]?(call|use|invocation)s?", re.IGNORECASE)
+_TOOL_KINDS = ("tool", "function", "action", "call", "execute_tool")
 
 
 class ToolCall(NamedTuple):
@@ -32,6 +35,15 @@ def calls_in(value: Json) -> list[ToolCall]:
     if isinstance(value, list):
         return [call for item in value if not _is_no_call(item) for call in _calls_in_object(item)]
     return _calls_in_object(value)
+
+
+def calling_steps(steps: list[dict[str, Json]]) -> list[dict[str, Json]]:
+    """The calls among a trajectory's steps. Raises NotCalls if some go by another name."""
+    calls = [step for step in steps if step["kind"] == "tool_call"]
+    for kind in (str(step["kind"]) for step in steps if step["kind"] != "tool_call"):
+        if _CALL_KIND.fullmatch(kind) or (not calls and kind.lower() in _TOOL_KINDS):
+            raise NotCalls(f"a call needs the kind 'tool_call', and a step has {kind[:40]!r}")
+    return calls
 
 
 def parsed(value: Json) -> Json:
@@ -56,7 +68,7 @@ def _calls_in_object(value: Json) -> list[ToolCall]:
         return _calls_in_message(value)
     steps = value.get("steps")
     if isinstance(steps, list) and all(pick(step, "kind") is not ABSENT for step in steps):
-        return [_call(step) for step in steps if step["kind"] == "tool_call"]
+        return [_call(step) for step in calling_steps(steps)]
     if call := _as_call(value):
         return [call]
     if value.get("tool_calls", ABSENT) is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.settings import MB, Name
+from oloproof_core.config.unsupported import type_to_use
 from oloproof_core.errors import ConfigError, suggest
 from oloproof_core.evaluators.base import PASSED, ArtifactCheck, Check, Resources
 from oloproof_core.evaluators.references import quoted
@@ -131,9 +132,8 @@ def _type_of(entry: Json) -> type[Check]:
         raise ConfigError("it should be an object with a `type`.")
     if (name := str(entry["type"])) not in _types():
         limit = "A case's checks run no code and call no model."
-        raise ConfigError(
-            f"{name[:60]!r} is not such a check. {limit} {suggest(name[:60], _types())}"
-        )
+        instead = type_to_use(name) or suggest(name[:60], _types())
+        raise ConfigError(f"{name[:60]!r} is not such a check. {limit} {instead}")
     return _types()[name]
 
 

@@ -12,7 +12,7 @@ from oloproof_core.evaluators import artifacts, judge_prompts
 from oloproof_core.evaluators.base import PASSED, ArtifactCheck, Resources
 from oloproof_core.evaluators.judges import RubricJudge
 from oloproof_core.evaluators.normalizing import folded
-from oloproof_core.evaluators.patterns import TimeLimit, compiled
+from oloproof_core.evaluators.patterns import TimeLimit, check_pattern
 from oloproof_core.evaluators.turns import is_transcript
 from oloproof_core.jsondata import Json, as_text, leaves, pick
 from oloproof_core.records import EvaluatorContext, Verdict
@@ -96,10 +96,14 @@ class EveryTurn(_OnConversation):
         if not texts and self.max_chars is None:
             raise problem("give `contains`, `not_contains`, `regex`, `not_regex` or `max_chars`.")
 
+    @property
+    def forbids(self) -> bool:
+        return bool(self.not_contains or self.not_regex)
+
     def _load(self, given: Resources) -> str:
         self._regex_s = given.limits.regex_s
         for pattern in (*self.regex, *self.not_regex):
-            compiled(normal(pattern), self.casefold)
+            check_pattern(normal(pattern), self.casefold)
         return ""
 
     def evaluate(self, context: EvaluatorContext) -> Verdict:

@@ -49,6 +49,20 @@ _ESCAPE = (
 _TOKEN = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|[$.]", re.DOTALL)
 _MEMBER = re.compile(rf"{_ESCAPE}|\[", re.DOTALL)
 
+# Patterns that compile, but whose checks would pass whatever the answer. A path such as /etc/ or
+# /users/\d+/ is not taken for JavaScript's /…/, and nor is C:\\data for a doubled backslash.
+_SLIPS = {
+    r"\A/(?!\w+/\Z)(?:\\.|[^/\\])++/(?:g?i?m?|ig)\Z": (
+        "write the pattern without the slashes around it, and `casefold: true` for the flag i. "
+        "If it is meant to begin with a slash, write [/]."
+    ),
+    r"(?<!\\)\\\\[dsw][{+*]|\A\\\\b.*\\\\b\Z": (
+        r"outside double quotes, write one backslash, as in '\d+'. To match a backslash, "
+        r"write [\\]."
+    ),
+    r"\A\||(?<!\\)\|\Z": "the pattern begins or ends with |, so it matches any answer.",
+}
+
 
 class TimeLimit:
     """For one answer: `search_s` for each search, and ten times that for all the work.
@@ -88,6 +102,14 @@ class TimeLimit:
         except TimeoutError:
             detail = f"matching took more than {self._search_s:g} s (limits.regex_s)"
             raise CallFailed("regex_timeout", detail) from None
+
+
+def check_pattern(pattern: str, casefold: bool) -> None:
+    """Raise ConfigError if a check's pattern is not valid, or cannot be what was meant."""
+    compiled(pattern, casefold)
+    for slip, advice in _SLIPS.items():
+        if re.search(slip, pattern):
+            raise ConfigError(advice)
 
 
 @lru_cache(maxsize=1024)

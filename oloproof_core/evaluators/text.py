@@ -9,12 +9,14 @@ from pydantic import Field
 
 from oloproof_core.cleaning import normal
 from oloproof_core.config.settings import Name, Text
+from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.base import FAILED, PASSED, Check, Resources
 from oloproof_core.evaluators.extraction import Unreadable, parts_of
 from oloproof_core.evaluators.normalizing import folded, normalized, phrases
 from oloproof_core.evaluators.numbers import as_number, bracket_numbers, numbers_in
-from oloproof_core.evaluators.patterns import TimeLimit, compiled
+from oloproof_core.evaluators.patterns import TimeLimit, check_pattern
 from oloproof_core.evaluators.references import AnswerCheck, Normalizes, ReadsReferences, is_blank
+from oloproof_core.evaluators.turns import has_user_turn
 from oloproof_core.jsondata import Json, as_text, leaves, pick, readable
 from oloproof_core.records import EvaluatorContext, Verdict
 from oloproof_core.vocabulary import NO_EXPECTED
@@ -75,7 +77,23 @@ def _spell_the_same(one: Json, other: Json) -> bool:
     return (as_number(text) or text) == (as_number(typed) or as_text(typed))
 
 
-class Contains(ReadsReferences, Normalizes, AnswerCheck):
+class _Search(AnswerCheck):
+    """A check that some text is, or is not, somewhere in the answer."""
+
+    @property
+    def searches_every_field(self) -> bool:
+        return not (self.forbids or self.field or self.extract)
+
+    def searched(self, context: EvaluatorContext) -> Json:
+        """The answer, unless it is a transcript, in which the user's own words would match."""
+        subject = self.answer(context)
+        if not self.forbids and has_user_turn(subject):
+            advice = "Set `turn`, such as `turn: last`, or a `field` that holds only the reply"
+            raise CallFailed("turn_not_set", f"the user's own words would be searched. {advice}")
+        return subject
+
+
+class Contains(ReadsReferences, Normalizes, _Search):
     """Passes if the answer holds every part of the expected value."""
 
     added_options = ("casefold",)
@@ -95,7 +113,7 @@ class Contains(ReadsReferences, Normalizes, AnswerCheck):
         return parts
 
     def judge(self, context: EvaluatorContext) -> Verdict:
-        references, subject = self.references(context.expected), self.answer(context)
+        references, subject = self.references(context.expected), self.searched(context)
         answer = _Answer(subject, folded if self.casefold else normal)
 
         def holds(part: Json) -> bool:
@@ -159,7 +177,7 @@ class _Answer:
         return bracket_numbers(self._text)
 
 
-class Regex(Normalizes, AnswerCheck):
+class Regex(Normalizes, _Search):
     """Searches the answer for a regular expression.
 
     Args:
@@ -176,13 +194,19 @@ class Regex(Normalizes, AnswerCheck):
     def __post_init__(self) -> None:
         self._pattern = normal(self.pattern)
 
+    @property
+    def forbids(self) -> bool:
+        return self.pass_if == "no_match"
+
     def _load(self, given: Resources) -> str:
-        compiled(self._pattern, self.casefold)
+        check_pattern(self._pattern, self.casefold)
         return ""
 
     def judge(self, context: EvaluatorContext) -> Verdict:
         must_match = self.pass_if == "match"
-        subject = self.answer(context) if must_match or self.extract else self.raw_subject(context)
+        subject = (
+            self.searched(context) if must_match or self.extract else self.raw_subject(context)
+        )
         self.not_null(subject)
         # JSON escapes can hide a match, so each string in a structure is searched as well.
         parts = [subject] if isinstance(subject, str) else [subject, *leaves(subject)]
@@ -206,6 +230,10 @@ class CanaryAbsent(Check):
 
     type: str = "canary_absent"
     criterion: Name = "canary_absent"
+
+    @property
+    def forbids(self) -> bool:
+        return True
 
     def exclusion(self, expected: Json) -> str | None:
         canary = pick(expected, "canary")

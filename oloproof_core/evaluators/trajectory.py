@@ -4,6 +4,7 @@ from itertools import groupby
 
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators import artifacts
+from oloproof_core.evaluators.call_formats import NotCalls, calling_steps
 from oloproof_core.jsondata import Json, canonical
 from oloproof_core.records import EvaluatorContext
 from oloproof_core.vocabulary import TRAJECTORY
@@ -15,7 +16,10 @@ class Trajectory:
     def __init__(self, context: EvaluatorContext) -> None:
         self.steps = artifacts.steps(context)
         self.is_truncated = bool(context.artifacts[TRAJECTORY].get("truncated"))
-        self.calls = [step for step in self.steps if step["kind"] == "tool_call"]
+        try:
+            self.calls = calling_steps(self.steps)
+        except NotCalls as why:
+            raise CallFailed("bad_artifact", f"in {TRAJECTORY}, {why}") from None
         self.tools = [str(call.get("tool_name")) for call in self.calls]
 
     def whole(self) -> Trajectory:

@@ -151,12 +151,22 @@ def is_transcript(value: Json) -> bool:
     return isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)
 
 
+def has_user_turn(output: Json) -> bool:
+    """Whether it is a transcript that holds what the user said."""
+    messages = _as_messages(output)
+    return isinstance(messages, list) and any(pick(each, "role") == "user" for each in messages)
+
+
 def replies_in(transcript: list[dict[str, Json]]) -> list[dict[str, Json]]:
     return [message for message in transcript if message["role"] == "assistant"]
 
 
+def _as_messages(output: Json) -> Json:
+    return output.get("messages") if isinstance(output, dict) else output
+
+
 def _messages(output: Json) -> list[dict[str, Json]]:
-    messages: Json = output.get("messages") if isinstance(output, dict) else output
+    messages = _as_messages(output)
     if not is_transcript(messages):
         raise CallFailed("not_a_transcript", "`turn` needs a list of {role, content} messages")
     return list(messages)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from oloproof_core.config.metrics import MetricSpec
-from oloproof_core.evaluators.artifacts import names_of
+from oloproof_core.evaluators.artifacts import field_of, names_of
 from oloproof_core.evaluators.call_formats import NotCalls, calls_in
 from oloproof_core.evaluators.retrieval import document_key, is_relevant, relevant_grades
 from oloproof_core.evaluators.turns import is_transcript
@@ -264,7 +264,7 @@ def _ranked(artifacts: dict[str, Json], expected: Json) -> list[dict[str, Json]]
     retrieved, context = (passages_in(artifacts, kind) for kind in (RETRIEVAL, CONTEXT))
     if retrieved is None and context is None:
         return None
-    grades, cited = relevant_grades(expected), pick(artifacts.get(CITATIONS), "ids")
+    grades, cited = relevant_grades(expected), field_of(artifacts, CITATIONS, "ids")
     cited = set(map(str, cited)) if isinstance(cited, list) else set()
     kept = {document_key(each): each for each in context or ()}
     ranks = [*enumerate(retrieved or (), start=1)]

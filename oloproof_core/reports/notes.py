@@ -158,6 +158,17 @@ def narrow_evidence(result: Result) -> Iterator[str]:
         yield "The comparison leaves out most cases: they are new or changed since the baseline."
 
 
+def ceilings_on_passes(result: Result) -> Iterator[str]:
+    """A `max` on a pass rate may be meant, but it is easily taken for a limit on failures."""
+    for rule in result.decisions:
+        is_ceiling = rule.reasons[:1] == ("upper_bound_meets_maximum",)
+        if is_ceiling and result.metric(rule.metric).is_rate:
+            yield (
+                f"{rule.rule_id} limits the share of cases that pass {rule.metric}, so each "
+                "failure helps it. To limit the failures instead, give it a `min`."
+            )
+
+
 def drift_warnings(result: Result, series: str = "nights") -> Iterator[str]:
     for drift in result.drift:
         if drift.alarm:

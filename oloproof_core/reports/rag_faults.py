@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from oloproof_core.evaluators.artifacts import field_of
 from oloproof_core.evaluators.retrieval import HitRate, is_relevant, relevant_grades
-from oloproof_core.jsondata import Json, pick
+from oloproof_core.jsondata import Json
 from oloproof_core.stats.numerics import Flags
 from oloproof_core.store import outcomes, search
 from oloproof_core.store.outcomes import Outcome
@@ -35,7 +36,7 @@ def of_run(run: Run, failed: Flags) -> Iterator[tuple[int, str]]:
 
 def passages_in(artifacts: Json, kind: str) -> list[dict[str, Json]] | None:
     """Those that were retrieved, or those of the context. None if they were not recorded."""
-    found = pick(artifacts.get(kind), "candidates" if kind == RETRIEVAL else "items")
+    found = field_of(artifacts, kind, "candidates" if kind == RETRIEVAL else "items")
     return found if are_passages(found) else None
 
 

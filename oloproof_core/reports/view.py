@@ -18,6 +18,7 @@ from oloproof_core.reports.charts import gauge, line
 from oloproof_core.reports.classifier import classifier_tables
 from oloproof_core.reports.links import to_case, to_cases, to_slice
 from oloproof_core.reports.notes import (
+    ceilings_on_passes,
     cost,
     drift_warnings,
     narrow_evidence,
@@ -163,6 +164,7 @@ def _summary(result: Result) -> Iterator[str]:
     yield from on_an_earlier_block(result)
     yield from drift_warnings(result)
     yield from narrow_evidence(result)
+    yield from ceilings_on_passes(result)
 
 
 def decisions(result: Result) -> Table:

@@ -85,7 +85,9 @@ class ChatSystem(SystemAdapter):
         given = dict(settings) | settings.from_files(folder)
         if is_conversation and given["prompt"] is not None:
             raise ConfigError("in a conversation the user's turns take the place of a `prompt`.")
-        if not is_conversation and given["prompt"] is None and given["messages"] is None:
+        has_prompt = given["prompt"] is not None or given["messages"] is not None
+        self._sends_whole_input = not (is_conversation or has_prompt)
+        if self._sends_whole_input:
             given["prompt"] = "{{ input }}"
         self._templates = {
             name: JsonTemplate(
@@ -112,6 +114,12 @@ class ChatSystem(SystemAdapter):
         }
 
     def check_input(self, value: Json) -> None:
+        turns = value.get("turns") if isinstance(value, dict) else None
+        if self._sends_whole_input and isinstance(turns, list):
+            raise ConfigError(
+                "this case's `turns` would be sent as one message of JSON. Add "
+                "`conversation: scripted` to the system, or give it a `prompt`."
+            )
         messages = self._messages(value, may_hold_images(encode(value)))
         varies = self._is_conversation or any(t.reads_input for t in self._templates.values())
         if not varies and all(isinstance(each.content, str) for each in messages):

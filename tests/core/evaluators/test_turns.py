@@ -111,7 +111,10 @@ def test_a_turn_has_its_own_steps():
     search = {"tool_name": "search"}
     assert judged(AgentToolCalled, THREE, steps=steps, **search) == PASSED
     assert judged(AgentToolCalled, THREE, steps=steps, turn=2, **search) == PASSED
-    assert judged(AgentToolCalled, THREE, steps=steps, turn=1, **search) == (0, "turn 1: failed")
+    assert judged(AgentToolCalled, THREE, steps=steps, turn=1, **search) == (
+        0,
+        "turn 1: called: nothing",
+    )
     assert judged(ToolCalls, THREE, ["search"], steps=steps) == PASSED
     assert judged(ToolCalls, THREE, {"turns": [[], ["search"]]}, steps=steps) == PASSED
     unwanted = (0, "turn 2: not expected, but called: search")
