@@ -209,9 +209,11 @@ def find(
         raise ConfigError(f"The run {found[0].id} is still running. Try again when it has ended.")
     if not found:
         of_version = "" if version is None else f" of the system version {version!r}"
+        is_monitor = latest and latest[1] == Experiment.MONITOR
+        maker = "`oloproof monitor`" if is_monitor else "`oloproof run` or `oloproof import`"
         raise ConfigError(
             f"The project {project!r} has no run {name!r}{of_version}. "
-            "`oloproof runs` lists its runs and `oloproof run` or `oloproof import` makes one."
+            f"`oloproof runs` lists its runs and {maker} makes one."
         )
     if found[0].experiment and not experiments:
         raise ConfigError(

@@ -20,7 +20,12 @@ def test_the_command_decides_only_if_asked_to(imports):
     assert "--exact right" in done.out and "oloproof labels export right" in done.out
     document = cli("import", "scores", file, "--json").json
     assert document["criteria"][0]["estimate"] == 0.5 and "release_action" not in document
-    for option in (["--gate"], ["--summary", "markdown"], ["--junit", "out.xml"]):
+    for option in (
+        ["--gate"],
+        ["--summary", "markdown"],
+        ["--junit", "out.xml"],
+        ["--baseline", "latest"],
+    ):
         assert cli("import", "scores", file, "--exact", "right", *option).code == 1
     assert cli("import", "scores", file, "--range", "right=1").code == 2
 

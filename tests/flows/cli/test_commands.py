@@ -74,6 +74,7 @@ def test_the_ways_to_name_a_run(either_store, project):
     for name, message in {
         "run_": "could mean",
         "latest~2": "has no run",
+        "monitor~2": "`oloproof monitor` makes one",
         "%": "has no run",
     }.items():
         command = project.cli("gate", name)

@@ -34,7 +34,8 @@ Cases = Annotated[
 ]
 Version = Annotated[str | None, Option(metavar="VERSION", help="The build that was evaluated.")]
 Gate = Annotated[
-    bool, Option("--gate", help="Exit on the decision. --summary and --junit imply this.")
+    bool,
+    Option("--gate", help="Exit on the decision. --baseline, --summary and --junit imply this."),
 ]
 
 
@@ -160,7 +161,7 @@ def _import(
             say(printable(line))
         return imported.result
 
-    if gate or summary or junit:
+    if gate or summary or junit or others["baseline"]:
         Outputs(as_json, summary, junit).conclude(decide)
     with reporting_errors(as_json):
         if as_json:
