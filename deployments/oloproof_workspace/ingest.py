@@ -7,7 +7,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from oloproof_core.jsondata import digest
 from oloproof_core.push import receiving
-from oloproof_core.push.protocol import MAX_CALLS, Closing, Manifest, Part, name_of
+from oloproof_core.push.bounds import read_part
+from oloproof_core.push.protocol import Closing, Manifest, name_of
 from oloproof_core.store import pruning, runs
 from oloproof_core.store.locks import OPENING
 from oloproof_workspace import keys, projects, review
@@ -36,8 +37,7 @@ def begin(
     `key` is the runner's that signed it, and `key_id` names the key of its digests.
     """
     run, text = manifest.run, manifest.model_dump_json()
-    if run.result.n_cases * run.replicates > MAX_CALLS:
-        raise Refused(f"A run may have {MAX_CALLS:,} calls at most.")
+    receiving.require_within_limits(run)
     if workspace.find(Job, project=run.project):
         raise Conflict(f"{run.project!r} holds managed runs. Push under another project name.")
     project = workspace.find(Project, name=run.project)
@@ -71,7 +71,7 @@ def require_digest(name: str, part: bytes) -> None:
 
 def take_part(workspace: Workspace, run_id: str, name: str, body: bytes) -> None:
     require_digest(name, body)
-    part = Part.model_validate_json(body)
+    part = read_part(body)
     with workspace.store.locks.exclusive(OPENING):
         manifest = manifest_of(workspace, run_id)
         if not (owner := _owners(manifest).get(name)):

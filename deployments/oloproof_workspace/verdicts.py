@@ -15,6 +15,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, and_, select
 
 from oloproof_core.config.policy import Policy
+from oloproof_core.reports.plain_words import needs, unmet
 from oloproof_core.reports.view import headline
 from oloproof_core.results import Pushed, Result
 from oloproof_core.store import runs
@@ -169,8 +170,16 @@ def receipt(hosted: HostedRun, result: Result) -> Pushed:
         signed_by=hosted.runner.name if hosted.runner else None,
         changes=hosted.changes(),
         sign_off=sign_off,
-        cautions=cautions(hosted, result),
+        cautions=(*_unmet_rules(hosted, result), *cautions(hosted, result)),
     )
+
+
+def _unmet_rules(hosted: HostedRun, result: Result) -> Iterator[str]:
+    """The sender's own policy may lack these rules, so its report would not show them."""
+    measured = [each for each in unmet(result) if each.method]
+    if measured and hosted.is_pinned and not result.allowed:
+        first, others = measured[0], ", among others" * (len(measured) > 1)
+        yield f"There it does not meet “{first.rule_id}”, which needs {needs(first)}{others}."
 
 
 def decided(workspace: Workspace, run_id: str) -> tuple[HostedRun, Result]:

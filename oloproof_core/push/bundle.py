@@ -24,13 +24,12 @@ from oloproof_core.gate.lineage import is_a_failed_comparison
 from oloproof_core.jsondata import Json, digest
 from oloproof_core.metrics.validation import state_of, validations_of
 from oloproof_core.push import receiving
+from oloproof_core.push.bounds import read_part
 from oloproof_core.push.documents import PushDocuments
 from oloproof_core.push.fields import KEYED, Fields
 from oloproof_core.push.protocol import (
-    MAX_CALLS,
     MAX_PART_BYTES,
     Manifest,
-    Part,
     Wire,
     Word,
     name_of,
@@ -200,8 +199,7 @@ def _keep(evaluators: _Evaluators, store: Store, project: str) -> None:
 
 def _store(store: Store, manifest: Manifest, parts: Iterator[bytes]) -> None:
     run = manifest.run
-    if run.result.n_cases * run.replicates > MAX_CALLS:
-        raise ConfigError(f"a bundle may hold {MAX_CALLS:,} calls at most.")
+    receiving.require_within_limits(run)
     # Never under the suite's own digest: a later run would take these blank cases for its own.
     suite = f"bundled-{digest(run.id, *manifest.suite_parts)}"
     receiving.discard_records(store, run.id)
@@ -209,7 +207,7 @@ def _store(store: Store, manifest: Manifest, parts: Iterator[bytes]) -> None:
         for name in dict.fromkeys([*manifest.suite_parts, *manifest.evidence_parts]):
             if name_of(body := next(parts, b"")) != name:
                 raise ConfigError(_DAMAGED)
-            part = Part.model_validate_json(body)
+            part = read_part(body)
             receiving.add_cases(store, suite, part)
             receiving.add_results(store, run, part)
         receiving.make_run(store, run, suite, hidden=True)

@@ -24,6 +24,7 @@ _UNTRUSTED = (
     "The workspace's certificate is not trusted. If your own authority issued it, name that "
     "authority's file in SSL_CERT_FILE."
 )
+_TOO_LARGE = "It is larger than the workspace, or a proxy in front of it, accepts."
 _DEEPEST = 300  # a case may nest 250 levels
 
 
@@ -72,9 +73,11 @@ class Connection:
             return self.document(response)
         if response.is_redirect:
             raise ConfigError(f"{self.url} redirects elsewhere. Use the workspace's own address.")
-        said = {413: "It is larger than the workspace accepts."}.get(response.status_code)
+        said = {413: _TOO_LARGE}.get(response.status_code)
         with suppress(ValueError, LookupError, TypeError):
             said = str(parse(response.text, _DEEPEST)["detail"])
+        if response.status_code == 404 and said in (None, "Not Found"):  # a workspace says more
+            raise self._not_a_workspace()
         kind = RefusedUnderPin if response.status_code == RefusedUnderPin.status else ConfigError
         refused = f"The workspace refused (HTTP {response.status_code}):"
         raise (OloproofError if response.is_server_error else kind)(refused, said or "no reason.")
@@ -99,7 +102,10 @@ class Connection:
         try:
             return parse(response.text, _DEEPEST)
         except ValueError:
-            raise ConfigError(f"{self.url} does not answer like a workspace.") from None
+            raise self._not_a_workspace() from None
+
+    def _not_a_workspace(self) -> ConfigError:
+        return ConfigError(f"{self.url} does not answer like a workspace.")
 
 
 def saved_login() -> dict[str, str]:

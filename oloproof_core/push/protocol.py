@@ -18,7 +18,9 @@ from oloproof_core.store.run import EarlyStopping
 from oloproof_core.vocabulary import Category, ReleaseAction
 
 MAX_PART_BYTES = 64_000_000
+MAX_PART_VALUES = 1_000_000
 MAX_CALLS = 5_000_000
+MAX_VERDICTS = 50_000_000  # deciding a run holds them all in memory, whether or not they were sent
 _DEEPEST = 260
 
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -8,7 +8,7 @@ from sqlalchemy import Table, distinct, func, select
 from oloproof_core.errors import ConfigError
 from oloproof_core.jsondata import encode
 from oloproof_core.metrics.values import ends_of
-from oloproof_core.push.protocol import Part, RunRecord
+from oloproof_core.push.protocol import MAX_CALLS, MAX_VERDICTS, Part, RunRecord
 from oloproof_core.results import Stop
 from oloproof_core.store import executions, judgments, runs, spending, suites
 from oloproof_core.store.database import Store
@@ -19,6 +19,14 @@ _BLANK_CASE = {"input": "null", "expected": "null", "meta": "{}"}
 _INCOMPLETE = Stop(
     reason=StopReason.UNFINISHED, message="The pushed records do not cover the suite."
 )
+
+
+def require_within_limits(run: RunRecord) -> None:
+    calls = run.result.n_cases * run.replicates
+    if calls > MAX_CALLS:
+        raise ConfigError(f"A run may have {MAX_CALLS:,} calls at most.")
+    if calls * len(run.criteria) > MAX_VERDICTS:
+        raise ConfigError(f"A run may have {MAX_VERDICTS:,} verdicts (calls × criteria) at most.")
 
 
 def add_cases(store: Store, suite: str, part: Part) -> None:

@@ -57,6 +57,11 @@ def unmet(result: Result) -> list[Decision]:
     return [each for state in _OUTCOMES for each in result.decisions if each.state is state]
 
 
+def is_blocked_by_workspace(result: Result) -> bool:
+    push = result.push
+    return bool(not result.allowed and push and push.is_pinned and push.exit_code)
+
+
 def tone_of(result: Result) -> Tone:
     """A release that the policy lets through is not green unless every rule passed."""
     rules = unmet(result)
@@ -84,6 +89,8 @@ def in_plain_words(result: Result) -> Iterator[str]:
         if names:
             named = ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} of them"
             sentences.append(sentence.format(named))
+    if is_blocked_by_workspace(result):
+        sentences.append("The workspace's pinned policy blocks it.")
     if result.allowed and unmet(result):
         sentences.append("The policy does not block a release for that.")
     if result.stop:

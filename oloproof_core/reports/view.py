@@ -31,7 +31,14 @@ from oloproof_core.reports.notes import (
     on_what_differs,
     weak_slices,
 )
-from oloproof_core.reports.plain_words import finding, in_plain_words, needs, tone_of, unmet
+from oloproof_core.reports.plain_words import (
+    finding,
+    in_plain_words,
+    is_blocked_by_workspace,
+    needs,
+    tone_of,
+    unmet,
+)
 from oloproof_core.reports.reasons import in_words
 from oloproof_core.reports.wording import TONES, VERBS, counted, number, overrides_in_words, span
 from oloproof_core.results import Comparison, Decision, Difference, Metric, Result
@@ -92,7 +99,7 @@ def rules_in_words(result: Result) -> str:
 def headline(result: Result) -> str:
     parts = [rules_in_words(result)]
     partial = "the run is partial; " if result.stop else ""
-    if not result.allowed and result.push and result.push.is_pinned and result.push.exit_code:
+    if is_blocked_by_workspace(result):
         parts.append("and the workspace's pinned policy blocks it")
     said = f"{result.release_action} (exit {result.exit_code}): {partial}{', '.join(parts)}"
     if result.is_hosted and result.push and result.push.sign_off:

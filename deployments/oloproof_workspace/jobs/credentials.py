@@ -36,7 +36,10 @@ def store(workspace: Workspace, name: str, value: str, hosts: Sequence[str]) -> 
     if not bound or not all(map(_HOST.fullmatch, bound)):
         raise Refused("Say where it may be sent: --host HOST or HOST:PORT, with no scheme or path.")
     if not (value.isprintable() and is_distinctive(value)):
-        raise Refused("A credential is one line, and too long to be taken for an ordinary word.")
+        raise Refused(
+            "A credential must be one line of at least 8 characters, or 16 if they are all letters. "
+            "A shorter one could not be masked in answers."
+        )
     key = X25519PublicKey.from_public_bytes(bytes.fromhex(public_key(workspace)))
     sealed = _SUITE.encrypt(value.encode(), key, info=_binding(name, bound))
     workspace.put(Credential(name=name, hosts=bound, sealed=sealed.hex()))
@@ -83,7 +86,8 @@ def worker_key(workspace: Workspace) -> X25519PrivateKey:
         X25519PrivateKey.from_private_bytes(workspace.key_file(KEY_FILE)) if path.exists() else None
     )
     if not key or _public_half(key) != wanted:
-        raise ConfigError(f"{path} is not this workspace's. Copy it from the server's data folder.")
+        fault = "is not this workspace's" if key else "is missing"
+        raise ConfigError(f"{path} {fault}. Copy it from the server's data folder or its backup.")
     return key
 
 

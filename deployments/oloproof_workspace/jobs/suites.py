@@ -8,6 +8,7 @@ from oloproof_core.config.settings import Limits
 from oloproof_core.datasets.rows import Row
 from oloproof_core.datasets.suite import Suite, as_written
 from oloproof_core.jsondata import parse
+from oloproof_core.push.bounds import require_few_values, validated
 from oloproof_core.records import Case
 from oloproof_core.store import dumps, suites
 from oloproof_core.store.locks import OPENING
@@ -23,6 +24,7 @@ _WRAPPING = 3  # the levels of JSON nesting that a part adds around a case
 
 def take_part(workspace: Workspace, name: str, body: bytes) -> None:
     require_digest(name, body)
+    require_few_values(body)
     _read(body)
     now = time.time()
     workspace.store.write(_UPLOADS.delete().where(_UPLOADS.c.received_at < now - 30 * DAY_S))
@@ -85,4 +87,4 @@ def _read(body: bytes) -> SuitePart:
         document = parse(body.decode(), Limits().nesting + _WRAPPING)
     except ValueError:
         raise Refused("This part is not plain JSON, or is nested too deeply.") from None
-    return SuitePart.model_validate(document)
+    return validated(SuitePart, document)

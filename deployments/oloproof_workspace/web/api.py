@@ -8,6 +8,7 @@ from pydantic import Field
 
 from oloproof_core.config.policy import Policy
 from oloproof_core.config.settings import Name
+from oloproof_core.push.bounds import BOUNDED
 from oloproof_core.push.client import DEVICE_GRANT
 from oloproof_core.push.protocol import Closing, Manifest, Wanted, Wire
 from oloproof_core.push.setup import Setup
@@ -128,7 +129,7 @@ def log_out(workspace: CurrentWorkspace, caller: ApiReader) -> None:
 def begin_push(
     workspace: CurrentWorkspace,
     caller: ApiMember,
-    manifest: Manifest,
+    manifest: Annotated[Manifest, BOUNDED],
     body: Body,
     runner_key: Annotated[str | None, Header()] = None,
     runner_signature: Annotated[str | None, Header()] = None,
@@ -144,7 +145,9 @@ def take_part(workspace: CurrentWorkspace, run_id: Id, name: Id, body: Body) -> 
 
 
 @router.post("/api/pushes/{run_id}/commit")
-def commit(workspace: CurrentWorkspace, _: ApiMember, run_id: Id, closing: Closing) -> Pushed:
+def commit(
+    workspace: CurrentWorkspace, _: ApiMember, run_id: Id, closing: Annotated[Closing, BOUNDED]
+) -> Pushed:
     ingest.commit(workspace, run_id, closing)
     hosted, decision = verdicts.decided(workspace, run_id)
     if not (hosted.project.key_id or hosted.awaits_acceptance):
@@ -164,13 +167,17 @@ def accept(workspace: CurrentWorkspace, caller: ApiAdmin, run_id: Id) -> Accepte
 
 
 @router.post("/api/runs/{run_id}/sign-off")
-def sign_off(workspace: CurrentWorkspace, caller: ApiAdmin, run_id: Id, new: Signing) -> Done:
+def sign_off(
+    workspace: CurrentWorkspace, caller: ApiAdmin, run_id: Id, new: Annotated[Signing, BOUNDED]
+) -> Done:
     hosted, decision = verdicts.decided(workspace, run_id)
     return Done(confirmation=sign_offs.sign(hosted, decision, caller.email, new.reason, None))
 
 
 @router.put("/api/policy")
-def pin_policy(workspace: CurrentWorkspace, caller: ApiAdmin, pin: Pin) -> Pinned:
+def pin_policy(
+    workspace: CurrentWorkspace, caller: ApiAdmin, pin: Annotated[Pin, BOUNDED]
+) -> Pinned:
     if (required := pin.requires_runner) is not None:
         pins.change_settings(workspace, pin.project, caller.email, requires_runner=required)
     before = pins.as_yaml(projects.named(workspace, pin.project).policy)
@@ -186,14 +193,19 @@ def pin_policy(workspace: CurrentWorkspace, caller: ApiAdmin, pin: Pin) -> Pinne
 
 @router.post("/api/setup")
 def pin_first_setup(
-    workspace: CurrentWorkspace, caller: ApiAdmin, new: FirstSetup, key_id: KeyId = None
+    workspace: CurrentWorkspace,
+    caller: ApiAdmin,
+    new: Annotated[FirstSetup, BOUNDED],
+    key_id: KeyId = None,
 ) -> None:
     about = new.project, new.setup, caller.email, key_id
     pins.pin_first_setup(workspace, *about, sealed_setup=new.sealed_setup)
 
 
 @router.post("/api/runners")
-def register_runner(workspace: CurrentWorkspace, caller: ApiAdmin, runner: NewRunner) -> None:
+def register_runner(
+    workspace: CurrentWorkspace, caller: ApiAdmin, runner: Annotated[NewRunner, BOUNDED]
+) -> None:
     is_known = workspace.find(Runner, **runner.model_dump())
     projects.register_runner(workspace, Runner(**runner.model_dump(), registered_by=caller.email))
     if not is_known:

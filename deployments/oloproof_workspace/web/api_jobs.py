@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 from pydantic import Field
 
+from oloproof_core.push.bounds import BOUNDED
 from oloproof_core.push.protocol import Wanted, Wire
 from oloproof_flows.cloud.job_request import JobRequest, JobStatus
 from oloproof_workspace import projects
@@ -36,7 +37,10 @@ class Listed(Wire):
 
 @router.put("/credentials/{name}")
 def set_credential(
-    workspace: CurrentWorkspace, caller: ApiAdmin, name: CredentialName, new: NewCredential
+    workspace: CurrentWorkspace,
+    caller: ApiAdmin,
+    name: CredentialName,
+    new: Annotated[NewCredential, BOUNDED],
 ) -> Listed:
     hosts = credentials.store(workspace, name, new.value, new.hosts)
     credentials.record_setting(workspace, caller.email, name, hosts)
@@ -60,7 +64,7 @@ def upload(workspace: CurrentWorkspace, name: Id, body: Body) -> None:
 
 @router.post("/jobs")
 def submit(
-    workspace: CurrentWorkspace, caller: ApiMember, job_request: JobRequest
+    workspace: CurrentWorkspace, caller: ApiMember, job_request: Annotated[JobRequest, BOUNDED]
 ) -> JobStatus | Wanted:
     if not workspace.options.max_runtime_s:
         raise Refused("This workspace takes no managed jobs.")
@@ -76,7 +80,9 @@ def status(workspace: CurrentWorkspace, _: ApiReader, job_id: Id) -> JobStatus:
 
 
 @router.post("/jobs/{job_id}/unseal-setup")
-def unseal_setup(workspace: CurrentWorkspace, _: ApiMember, job_id: Id, given: SealingKey) -> None:
+def unseal_setup(
+    workspace: CurrentWorkspace, _: ApiMember, job_id: Id, given: Annotated[SealingKey, BOUNDED]
+) -> None:
     projects.unseal_setup(workspace, workspace.get(Job, id=job_id).project, given.key)
 
 
