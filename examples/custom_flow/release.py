@@ -4,7 +4,17 @@ import sys
 
 from prefect import flow, task
 
-from oloproof_flows import execute, final_state, gate, judge, metrics, next_shards, open_run, reuse
+from oloproof_flows import (
+    Blocked,
+    execute,
+    final_state,
+    gate,
+    judge,
+    metrics,
+    next_shards,
+    open_run,
+    reuse,
+)
 
 
 @task
@@ -27,4 +37,8 @@ def release(version: str):
 
 
 if __name__ == "__main__":
-    print(release(sys.argv[1]).status)
+    try:
+        print(release(sys.argv[1]).status)
+    except Blocked as blocked:
+        print(blocked, file=sys.stderr)
+        sys.exit(blocked.result.exit_code)

@@ -101,9 +101,17 @@ def _toml(text: str, name: str) -> dict[str, Any]:
         raise ConfigError(f"{name}: not valid TOML: {error}.") from None
 
 
-def project_server(folder: Path, port: int = 0, ui: bool = False) -> AbstractContextManager[str]:
-    """Start a server whose database is in the project's .oloproof folder, and use it."""
-    return adopted_server(_folder_in(folder), port, ui)
+def project_server(
+    folder: Path, port: int, meanwhile: Callable[[], object]
+) -> AbstractContextManager[str]:
+    """Start and use a server with a UI, whose database is in the project's .oloproof folder."""
+
+    def get_ready(url: str) -> None:
+        _adopt(url, home)
+        meanwhile()
+
+    home = _folder_in(folder)
+    return local_server(home, port, ui=True, meanwhile=get_ready)
 
 
 def embedded_server(
@@ -128,9 +136,9 @@ def import_flows() -> None:
 
 
 @contextmanager
-def adopted_server(folder: Path, port: int = 0, ui: bool = False) -> Iterator[str]:
+def adopted_server(folder: Path) -> Iterator[str]:
     """Start a local server, and point this process at it. Import Prefect only afterwards."""
-    with local_server(folder, port, ui) as url:
+    with local_server(folder) as url:
         _adopt(url, folder)
         yield url
 

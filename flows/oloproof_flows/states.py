@@ -10,7 +10,7 @@ from prefect.runtime import deployment
 from prefect.states import Cancelled, Completed, Failed, State
 
 from oloproof_core.config.source import Given, Source
-from oloproof_core.errors import OloproofError, as_known_error
+from oloproof_core.errors import ConfigError, OloproofError, as_known_error
 from oloproof_core.reports.view import in_one_line
 from oloproof_core.results import Result
 from oloproof_core.store.lookup import project_name
@@ -44,6 +44,8 @@ def final_state(result: Result) -> State[Any]:
         Completed if the release is allowed. Otherwise Failed or Cancelled, so that calling the
         flow raises `Blocked`.
     """
+    if not isinstance(result, Result):
+        raise ConfigError("`final_state` takes a result: call `gate`, not `gate.submit`.")
     message = in_one_line(result)
     if result.stop and result.stop.reason is StopReason.CANCELLED:
         return Cancelled(message=message, data=Blocked(message, result))

@@ -1,6 +1,8 @@
 """Each stage as a Prefect task. They take handles, so no case ever passes through Prefect."""
 
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -26,6 +28,7 @@ NOTHING_KEPT: dict[str, Any] = {
     "persist_result": False,
     "log_prints": False,
 }
+_GIVEN_BY_GATE: WeakKeyDictionary[RunContext, list[Result]] = WeakKeyDictionary()
 
 
 def retry_options(outage_s: float) -> dict[str, Any]:
@@ -47,6 +50,19 @@ def _may_heal(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, Outage) and state.data.may_heal
 
 
+def _named_after_shard(stage: str) -> Callable[[dict[str, Any]], str]:
+    """Prefect names a task run before it starts it, so a wrong argument is first met here."""
+
+    def name(parameters: dict[str, Any]) -> str:
+        if not isinstance(shard := parameters["shard"], Shard):
+            raise ConfigError(
+                "`execute` and `judge` take a shard, not the run: loop over `next_shards(run)`."
+            )
+        return f"{stage} shard {shard.number}"
+
+    return name
+
+
 @task(task_run_name="check stored answers", **NOTHING_KEPT, **retry_options(DEFAULT_OUTAGE_WAIT_S))
 def reuse(run: RunContext) -> CacheReport:
     """Take in the stored answers that the run's cache mode allows.
@@ -61,7 +77,7 @@ def reuse(run: RunContext) -> CacheReport:
 
 
 @task(
-    task_run_name="execute shard {shard.number}",
+    task_run_name=_named_after_shard("execute"),
     cache_policy=SystemVersion(),
     persist_result=True,
     result_serializer="json",
@@ -87,7 +103,7 @@ def execute(shard: Shard) -> bool | State[Any]:
 
 
 @task(
-    task_run_name="judge shard {shard.number}",
+    task_run_name=_named_after_shard("judge"),
     **NOTHING_KEPT,
     **retry_options(DEFAULT_OUTAGE_WAIT_S),
 )
@@ -135,7 +151,9 @@ def gate(run: RunContext | Run, metrics: Measurement) -> Result:
         raise ConfigError("`gate` takes what `metrics` returns: call `gate(run, metrics(run))`.")
     if isinstance(run, Run):
         return guarded(lambda: decide(run, metrics), run.egress)
-    return guarded(lambda: lifecycle.finalize(run, metrics), run.egress)
+    result = guarded(lambda: lifecycle.finalize(run, metrics), run.egress).model_copy()
+    _GIVEN_BY_GATE.setdefault(run, []).append(result)
+    return result
 
 
 @task(task_run_name="push", **NOTHING_KEPT, **retry_options(DEFAULT_OUTAGE_WAIT_S))
@@ -147,8 +165,15 @@ def push(run: RunContext) -> Result:
 
     Returns:
         Its result, with the workspace's answer in `push`. It is blocked if a pinned policy blocks.
+        The result that `gate` gave is updated to match.
 
     Raises:
         OloproofError: The workspace is away or refuses the run, after any retries.
     """
-    return guarded(lambda: runner.push(run), run.egress)
+    try:
+        return guarded(lambda: runner.push(run), run.egress)
+    finally:
+        # A flow that keeps the gate's result in place of this one must not ship on it.
+        if run.result is not None:
+            for earlier in _GIVEN_BY_GATE.get(run, ()):
+                vars(earlier).update(vars(run.result))

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.project import ROOT, cases
 from tests.support.system import Raw, answer
 
@@ -15,8 +17,8 @@ def test_the_example_does_not_deploy_when_a_task_fails(flow_project, system):
     flow_project.cases(cases(300))
     system.respond = lambda call: answer() if len(system.calls) < 200 else Raw(status=401)
     flow = flow_project.python(EXAMPLE).finish()
-    assert flow.code == 1 and "deploying" not in flow.out
-    assert "Blocked: BLOCK (exit 5)" in flow.err and "401" in flow.err
+    assert flow.code == 5 and "deploying" not in flow.out
+    assert "\nBLOCK (exit 5)" in flow.err and "401" in flow.err
 
 
 def test_a_flow_that_skips_a_shard_neither_stops_early_nor_passes(flow_project):
@@ -86,3 +88,36 @@ def test_a_flow_that_forgets_to_push_is_blocked_by_the_pinned_policy(flow_projec
     """
     flow = flow_project.python(script).finish()
     assert flow.out == "True\n" and "pinned policy blocks it" in flow.err
+
+
+@pytest.mark.parametrize("push", ["push(run)", "push.submit(run); time.sleep(0.2)"])
+def test_a_flow_that_drops_what_push_returned_does_not_deploy(flow_project, workspace, push):
+    flow_project.rules({"max": 0.5})
+    assert flow_project.cli("pin-policy").code == 0
+    flow_project.rules({"min": 0.5})
+    script = EXAMPLE.replace("system_version=version", "push=True").replace(
+        "metrics(run))\n", f"metrics(run))\n        {push}\n"
+    )
+    flow = flow_project.python(f"import time\nfrom oloproof_flows import push\n{script}").finish()
+    assert flow.code == 1 and "deploying" not in flow.out
+    assert "pinned policy blocks it" in flow.err
+
+
+def test_a_task_that_is_given_the_wrong_thing_says_what_it_takes(flow_project):
+    script = """
+        from prefect import flow
+
+        from oloproof_flows import execute, final_state, gate, judge, metrics, open_run
+
+        @flow
+        def mistaken(step):
+            with open_run() as run:
+                if step == "gate":
+                    return final_state(gate.submit(run, metrics(run)))
+                {"execute": execute, "judge": judge}[step](run)
+
+        for step in ("execute", "judge", "gate"):
+            print(mistaken(step, return_state=True).message)
+    """
+    said = flow_project.python(script).finish().out
+    assert said.count("take a shard, not the run") == 2 and "not `gate.submit`" in said

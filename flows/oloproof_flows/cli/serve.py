@@ -9,6 +9,7 @@ import typer
 from oloproof_flows.cli import options
 from oloproof_flows.cli.output import reporting_errors, say
 lazy from oloproof_core.store.lookup import project_name
+lazy from oloproof_flows.deployments.prefect_file import config_path, plan_for
 lazy from oloproof_flows.deployments.serve import serve_forever
 lazy from oloproof_flows.server import configured_api_url, project_server
 
@@ -28,7 +29,11 @@ def serve(
         path = Path(config).absolute()
         if is_local := not configured_api_url():
             say("Starting a local Prefect server…")
-            url = stack.enter_context(project_server(path.parent, port, ui=True))
+            # Read the schedule while the server starts, so that a mistake is reported early.
+            server = project_server(
+                path.parent, port, lambda: plan_for(config_path(path), cron, timezone)
+            )
+            url = stack.enter_context(server)
             say(f"Its UI is at {url.removesuffix('/api')}. In another terminal:")
             say(f"  PREFECT_API_URL={url} oloproof trigger")
 

@@ -74,6 +74,8 @@ def test_a_bad_schedule_or_a_busy_port_is_exit_2(flow_project, system):
     bad = flow_project.cli("serve", "--cron", "every night")
     assert bad.code == 2 and "--cron" in bad.err
     del flow_project.environment["PREFECT_API_URL"]
+    early = flow_project.cli("serve", "--port=0", "--cron", "every night")
+    assert early.code == 2 and "--cron" in early.err and "Its UI" not in early.err
     busy = flow_project.cli("serve", "--port", str(system.port))
     assert busy.code == 2 and "already in use" in busy.err
 
