@@ -26,7 +26,7 @@ def require_within_limits(run: RunRecord) -> None:
     if calls > MAX_CALLS:
         raise ConfigError(f"A run may have {MAX_CALLS:,} calls at most.")
     if calls * len(run.criteria) > MAX_VERDICTS:
-        raise ConfigError(f"A run may have {MAX_VERDICTS:,} verdicts (calls × criteria) at most.")
+        raise ConfigError(f"A run may have {MAX_VERDICTS:,} verdicts at most (calls x criteria).")
 
 
 def add_cases(store: Store, suite: str, part: Part) -> None:

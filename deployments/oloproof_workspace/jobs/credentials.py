@@ -37,7 +37,7 @@ def store(workspace: Workspace, name: str, value: str, hosts: Sequence[str]) -> 
         raise Refused("Say where it may be sent: --host HOST or HOST:PORT, with no scheme or path.")
     if not (value.isprintable() and is_distinctive(value)):
         raise Refused(
-            "A credential must be one line of at least 8 characters, or 16 if they are all letters. "
+            "A credential is one line of at least 8 characters, or 16 if they are all letters. "
             "A shorter one could not be masked in answers."
         )
     key = X25519PublicKey.from_public_bytes(bytes.fromhex(public_key(workspace)))
