@@ -50,7 +50,7 @@ def _may_heal(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, Outage) and state.data.may_heal
 
 
-def _named_after_shard(stage: str) -> Callable[[dict[str, Any]], str]:
+def _named_after_shard(stage: str) -> Callable[..., str]:
     """Prefect names a task run before it starts it, so a wrong argument is first met here."""
 
     def name(parameters: dict[str, Any]) -> str:
