@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from oloproof_core.errors import ConfigError
-from oloproof_flows.cli.flags import show_flags_without_a_type
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import reporting_errors, say
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 # In the environment and not an option, because it holds a password.
 DATABASE_URL = "OLOPROOF_WORKSPACE_DATABASE_URL"
 
-show_flags_without_a_type()
 app = typer.Typer(
     help=f"Host a team's workspace. It uses SQLite unless {DATABASE_URL} names a PostgreSQL.",
     no_args_is_help=True,
@@ -50,7 +49,7 @@ def serve(
         float, typer.Option(min=1, max=86_400, help="The longest that a job may run, in seconds.")
     ] = 86_400,
     workers: AtOnce = 2,
-    jobs: Annotated[bool, typer.Option(help="Take managed jobs.")] = True,
+    jobs: Annotated[bool, Flag(help="Take managed jobs.")] = True,
 ) -> None:
     """Serve the pages and the API, and run managed jobs."""
     with reporting_errors():
@@ -76,7 +75,7 @@ def worker(
     url: Url = None,
     allow_host: AllowHost = None,
     workers: AtOnce = 2,
-    follow_parent: Annotated[bool, typer.Option(hidden=True)] = False,
+    follow_parent: Annotated[bool, Flag(hidden=True)] = False,
 ) -> None:
     """Run managed jobs. It needs the workspace's database and worker.key, and PREFECT_API_URL."""
     with _opened(data, url, allow_host) as workspace, suppress(KeyboardInterrupt):

@@ -108,6 +108,9 @@ def secrets_in(options: Mapping[str, Any]) -> list[str]:
 
 def _load(reference: str, folder: Path, kind: str = "function") -> Loaded:
     module, _, name = reference.partition(":")
+    if module.endswith(".py") and (folder / module).is_file():
+        dotted = module.removesuffix(".py").removeprefix("./").replace("/", ".")
+        raise ConfigError(f"name the module and not its file: `{dotted}:{name}`.")
     with _importing:
         sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
         if _imported.get(module) != (sources := project_sources(module, folder)):

@@ -46,9 +46,8 @@ from oloproof_flows.cli import (
     try_,
     view,
 )
-from oloproof_flows.cli.flags import show_flags_without_a_type
+from oloproof_flows.cli.options import Flag
 
-show_flags_without_a_type()
 app = typer.Typer(
     help="Decide, on valid intervals, whether an AI system is good enough to ship.",
     epilog="Exit codes: 0 allowed, 1 FAIL, 2 usage or configuration, 3 INSUFFICIENT_EVIDENCE, "
@@ -113,7 +112,7 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+        bool, Flag("--version", help="Show the version.", callback=_show_version)
     ] = False,
 ) -> None:
     pass

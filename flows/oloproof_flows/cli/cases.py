@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import print_json, print_text, reporting_errors
 lazy from oloproof_core.engine.regressions import add_from_run
 lazy from oloproof_core.errors import ConfigError
@@ -21,7 +22,7 @@ def add(
         str, typer.Option("--from", metavar="RUN", help="The run or try to take them from.")
     ] = "latest",
     failures: Annotated[
-        bool, typer.Option("--failures", help="Take those that failed a check or had an error.")
+        bool, Flag("--failures", help="Take those that failed a check or had an error.")
     ] = False,
     case: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Take this case. Repeatable.")

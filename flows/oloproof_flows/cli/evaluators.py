@@ -7,6 +7,7 @@ import typer
 
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout, say
 lazy from oloproof_core.config.source import Source
 lazy from oloproof_core.engine.known_bad import judge_known_bad
@@ -76,7 +77,7 @@ def validate(
 @app.command()
 def retire(
     criterion: str,
-    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
+    undo: Annotated[bool, Flag("--undo", help="Bring it back.")] = False,
     run: options.OfRun = "latest",
     config: options.Config = options.DEFAULT_CONFIG,
 ) -> None:

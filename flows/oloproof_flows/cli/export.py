@@ -8,6 +8,7 @@ import typer
 from oloproof_core.errors import ConfigError
 from oloproof_core.vocabulary import NO_BASELINE
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import reporting_errors
 lazy from oloproof_core.gate.result import as_decided
 lazy from oloproof_core.push.bundle import write_bundle
@@ -30,7 +31,7 @@ def export(
     ] = None,
     unless_blocked: Annotated[
         bool,
-        typer.Option(
+        Flag(
             "--unless-blocked",
             help="Write no bundle if more than the lack of a baseline blocked the run.",
         ),

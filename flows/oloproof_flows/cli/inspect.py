@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import (
     print_json,
     print_result,
@@ -20,7 +21,7 @@ lazy from oloproof_core.store.lookup import stored_run
 def inspect(
     run: options.RunName = "latest",
     failures: Annotated[
-        bool, typer.Option("--failures", help="Show the cases that failed or erred.")
+        bool, Flag("--failures", help="Show the cases that failed or erred.")
     ] = False,
     case: Annotated[str | None, typer.Option(metavar="ID", help="Show one case in full.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most failing cases to show.")] = 20,

@@ -8,6 +8,7 @@ import typer
 
 from oloproof_core.errors import ConfigError, OloproofError
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import Outputs, print_json, print_text, reporting_errors, say
 lazy from oloproof_core.config.source import Source
 lazy from oloproof_core.engine.options import RunOptions
@@ -64,7 +65,7 @@ def job(
     job_id: Annotated[str, typer.Argument(metavar="ID")],
     follow: options.Follow = False,
     cancel: Annotated[
-        bool, typer.Option("--cancel", help="Stop it, keeping the cases that have finished.")
+        bool, Flag("--cancel", help="Stop it, keeping the cases that have finished.")
     ] = False,
     as_json: options.AsJson = False,
     summary: options.Summary = None,

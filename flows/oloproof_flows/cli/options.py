@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,8 @@ import typer
 from typer import Argument, BadParameter, Option
 
 DEFAULT_CONFIG = "oloproof.yaml"
+
+Flag = partial(Option, metavar="")  # or --help would show `<bool>`, as if it took a value
 
 Config = Annotated[str, Option("--config", metavar="FILE", help="The project file.")]
 Policy = Annotated[
@@ -17,7 +20,7 @@ Policy = Annotated[
         help="The release policy; by default release.yaml beside the project file.",
     ),
 ]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+AsJson = Annotated[bool, Flag("--json", help="Print one JSON document and nothing else.")]
 RunName = Annotated[
     str, Argument(metavar="RUN", help="A run's id, a unique part of it, latest or latest~N.")
 ]
@@ -54,14 +57,14 @@ Set = Annotated[
 ]
 Prefect = Annotated[
     bool | None,
-    Option(
+    Flag(
         help="Run as a Prefect flow run. That is the default when PREFECT_API_URL or your "
         "Prefect profile names a server; with none, an embedded one is started.",
         show_default=False,
     ),
 ]
 AllowAdversarial = Annotated[
-    bool, Option("--allow-adversarial", help="Run generated attack cases on this system.")
+    bool, Flag("--allow-adversarial", help="Run generated attack cases on this system.")
 ]
 Summary = Annotated[
     Literal["markdown"] | None,
@@ -84,5 +87,5 @@ Junit = Annotated[
     Path | None,
     Option(metavar="FILE", callback=_not_an_option, help="Also write the rules as JUnit XML."),
 ]
-Push = Annotated[bool, Option("--push", help="Afterwards, send the run to the team's workspace.")]
-Follow = Annotated[bool, Option("--follow", help="Wait for the job, and exit on its gate.")]
+Push = Annotated[bool, Flag("--push", help="Afterwards, send the run to the team's workspace.")]
+Follow = Annotated[bool, Flag("--follow", help="Wait for the job, and exit on its gate.")]

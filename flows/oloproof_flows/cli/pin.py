@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import (
     reporting_errors,
 )
@@ -13,7 +12,7 @@ lazy from oloproof_core.gate.baseline import pin_baseline
 
 def pin(
     run: options.RunName = "latest",
-    clear: Annotated[bool, typer.Option("--clear", help="Unpin instead.")] = False,
+    clear: Annotated[bool, Flag("--clear", help="Unpin instead.")] = False,
     config: options.Config = options.DEFAULT_CONFIG,
 ) -> None:
     """Pin the baseline that nightly runs and `--baseline auto` compare with, in this store.

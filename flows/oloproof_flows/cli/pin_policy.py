@@ -3,10 +3,9 @@
 from contextlib import closing
 from typing import Annotated
 
-import typer
-
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import (
     reporting_errors,
     say,
@@ -24,7 +23,7 @@ _ACCEPT = "A run that differs is withheld until you accept it: oloproof accept R
 
 def pin_policy(
     require_runner: Annotated[
-        bool | None, typer.Option(help="Count only runs that a registered runner signed.")
+        bool | None, Flag(help="Count only runs that a registered runner signed.")
     ] = None,
     config: options.Config = options.DEFAULT_CONFIG,
     policy: options.Policy = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import print_json, reporting_errors
 lazy from oloproof_core.engine.prune import prune as prune_runs
 lazy from oloproof_core.reports.wording import counted, some_of
@@ -17,7 +18,7 @@ def prune(
             min=1, help="How many of the newest runs to keep, and as many tries and sweeps."
         ),
     ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Remove nothing.")] = False,
+    dry_run: Annotated[bool, Flag("--dry-run", help="Remove nothing.")] = False,
     config: options.Config = options.DEFAULT_CONFIG,
     as_json: options.AsJson = False,
 ) -> None:

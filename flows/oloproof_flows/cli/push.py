@@ -8,6 +8,7 @@ import typer
 
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import (
     print_json,
     print_text,
@@ -27,9 +28,9 @@ lazy from oloproof_core.store.lookup import stored_run
 def push(
     run: options.RunName = "latest",
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print each request's body, and send nothing.")
+        bool, Flag("--dry-run", help="Print each request's body, and send nothing.")
     ] = False,
-    gate: Annotated[bool, typer.Option("--gate", help="Exit on the workspace's decision.")] = False,
+    gate: Annotated[bool, Flag("--gate", help="Exit on the workspace's decision.")] = False,
     system_version: options.OfVersion = None,
     config: options.Config = options.DEFAULT_CONFIG,
     as_json: options.AsJson = False,

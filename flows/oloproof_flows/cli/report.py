@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import reporting_errors
 lazy from oloproof_core.config.files import replace_text
 lazy from oloproof_core.engine.regate import against, run_to_gate
@@ -22,7 +23,7 @@ def report(
         "report.html"
     ),
     include_content: Annotated[
-        bool, typer.Option("--include-content", help="Add inputs, answers and error messages.")
+        bool, Flag("--include-content", help="Add inputs, answers and error messages.")
     ] = False,
     baseline: options.Baseline = None,
     config: options.Config = options.DEFAULT_CONFIG,

@@ -8,6 +8,7 @@ from oloproof_core.errors import ConfigError
 from oloproof_core.vocabulary import CacheMode
 from oloproof_flows.cli import options
 from oloproof_flows.cli.job import run_in_cloud
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import (
     Outputs,
     print_json,
@@ -45,11 +46,11 @@ def run(
     allow_adversarial: options.AllowAdversarial = False,
     push: options.Push = False,
     cloud: Annotated[
-        bool, typer.Option("--cloud", help="Queue it as a job on the workspace's workers.")
+        bool, Flag("--cloud", help="Queue it as a job on the workspace's workers.")
     ] = False,
     follow: options.Follow = False,
     estimate: Annotated[
-        bool, typer.Option("--estimate", help="Only quote the run, from an earlier one.")
+        bool, Flag("--estimate", help="Only quote the run, from an earlier one.")
     ] = False,
     as_json: options.AsJson = False,
     summary: options.Summary = None,

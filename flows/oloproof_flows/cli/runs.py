@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import (
     output_width,
     print_json,
@@ -18,9 +19,7 @@ lazy from oloproof_core.store.lookup import open_store, project_name, read_confi
 def runs(
     config: options.Config = options.DEFAULT_CONFIG,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 20,
-    experiments: Annotated[
-        bool, typer.Option(help="List tries and the variants of sweeps too.")
-    ] = True,
+    experiments: Annotated[bool, Flag(help="List tries and the variants of sweeps too.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
     """List the project's runs, newest first, with their main metrics, cost and latency."""

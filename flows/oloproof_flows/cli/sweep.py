@@ -8,6 +8,7 @@ import typer
 from oloproof_core.errors import OloproofError
 from oloproof_core.vocabulary import Experiment
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import print_json, print_view, reporting_errors, reserve_stdout, say
 from oloproof_flows.server import configured_api_url, drain, embedded_server, import_flows
 lazy from oloproof_core.config.overrides import parse_overrides
@@ -26,7 +27,7 @@ def sweep(
         typer.Option(metavar="METRIC", help="Rank by this; by default, the first rule's metric."),
     ] = None,
     exhaustive: Annotated[
-        bool, typer.Option("--exhaustive", help="Run all cases, even on a variant shown worse.")
+        bool, Flag("--exhaustive", help="Run all cases, even on a variant shown worse.")
     ] = False,
     config: options.Config = options.DEFAULT_CONFIG,
     policy: options.Policy = None,

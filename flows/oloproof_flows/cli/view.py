@@ -8,6 +8,7 @@ lazy import webbrowser
 import typer
 
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import print_text, reporting_errors, say
 lazy from oloproof_flows.viewer.server import Viewer
 
@@ -16,7 +17,7 @@ def view(
     port: Annotated[
         int, typer.Option(min=0, max=65535, show_default=False, help="By default, a free one.")
     ] = 0,
-    browser: Annotated[bool, typer.Option(help="In a terminal, open a browser.")] = True,
+    browser: Annotated[bool, Flag(help="In a terminal, open a browser.")] = True,
     config: options.Config = options.DEFAULT_CONFIG,
 ) -> None:
     """Browse the project's runs, sweeps and comparisons, on this machine only."""

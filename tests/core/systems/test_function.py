@@ -188,3 +188,8 @@ def test_a_time_out_does_not_hang_under_coverage_or_a_debugger(project):
     command = project.start("run", "--json")
     command.process.wait(40)
     assert [error["cause"] for error in command.finish().json["errors"]] == ["timeout"]
+
+
+def test_a_file_name_in_place_of_a_module_is_corrected(project):
+    project.function("def answer(case): return case", callable="bot.py:answer")
+    assert "not its file: `bot:answer`" in project.refusal()

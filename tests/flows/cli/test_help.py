@@ -44,4 +44,5 @@ def test_listing_the_commands_imports_no_slow_library():
 @pytest.mark.parametrize("command", [(), ("run",), ("evaluators", "retire")])
 def test_a_flag_is_shown_without_a_value(project, command):
     shown = project.cli(*command, "--help").out
-    assert "--help" in shown and "<bool>" not in shown
+    typed = set(re.findall(r"(--[\w-]+) +<bool>", shown))
+    assert "--help" in shown and typed <= {"--help", "--install-completion", "--show-completion"}

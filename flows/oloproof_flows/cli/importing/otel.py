@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import print_text, reporting_errors, say
 lazy from oloproof_core.importers.otel import import_otel, settings_for
 lazy from oloproof_core.reports.blocks import printable
@@ -19,7 +20,7 @@ def otel(
     ),
     skip_uncaptured: Annotated[
         bool,
-        typer.Option(
+        Flag(
             "--skip-uncaptured", help="Leave out traces with no content. Otherwise they are errors."
         ),
     ] = False,

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from oloproof_core.errors import ConfigError
 from oloproof_flows.cli import options
+from oloproof_flows.cli.options import Flag
 from oloproof_flows.cli.output import Outputs, print_json, print_view, reporting_errors, say
 lazy from oloproof_core.importers.overview import document, hints, overview
 lazy from oloproof_core.importers.results import Imported, ImportOptions, import_run
@@ -35,7 +36,7 @@ Cases = Annotated[
 Version = Annotated[str | None, Option(metavar="VERSION", help="The build that was evaluated.")]
 Gate = Annotated[
     bool,
-    Option("--gate", help="Exit on the decision. --baseline, --summary and --junit imply this."),
+    Flag("--gate", help="Exit on the decision. --baseline, --summary and --junit imply this."),
 ]
 
 
