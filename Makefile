@@ -19,7 +19,7 @@ quick: install
 
 test: install
 	$(BIN)/python -m compileall -q oloproof_core flows deployments
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -44,6 +45,7 @@ def pytest_configure(config):
         of_ci = name.startswith(("GITHUB_", "CI_", "BUILDKITE_", "CIRCLE_", "JENKINS_"))
         if (ours and "TELEMETRY" not in name) or of_ci or name.lower().endswith("_proxy"):
             del os.environ[name]
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin in every process that starts
     if hasattr(config, "workerinput"):
         config.stash[SERVERS] = config.workerinput["servers"]
     else:
@@ -67,6 +69,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
     # These wait the longest, so they start first and the quick ones fill the gaps.
     items.sort(key=lambda item: not {"deployed", "cloud"} & set(item.fixturenames))
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection would walk every library and every test.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -24,10 +24,7 @@ from tests.support.project import BIN, Finished
 from tests.support.relay import Relay
 
 SIGNALS = {"Ctrl-C": signal.SIGINT, "SIGTERM": signal.SIGTERM, "kill -9": signal.SIGKILL}
-_PRELOADED = (
-    *("filelock", "regex", "sqlite3", "oloproof_flows.cli.app", "oloproof_core.calls.http"),
-    *("oloproof_core.models.templates", "oloproof_core.engine.sweep"),
-)
+_PRELOADED = "oloproof_core.models.templates", "oloproof_core.engine.sweep"
 
 
 class PrefectRelay(Relay):

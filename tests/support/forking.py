@@ -4,6 +4,7 @@ Most of a short command's time is imports. Each command is still a process of it
 environment, folder and exit code. Commands that a test measures are started afresh.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -12,11 +13,17 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from functools import cache
 from importlib import import_module
+from os import _exit  # the command replaces os._exit
 from pathlib import Path
 
-_LIBRARIES = ["aiohttp", "rich.table", "scipy.special", "typer", "httpx", "oloproof_core.api"]
+_LIBRARIES = [
+    *("aiohttp", "filelock", "httpx", "regex", "rich.table", "scipy.special"),
+    *("sqlalchemy.dialects.sqlite", "sqlite3", "oloproof_core.api", "oloproof_flows.cli.app"),
+    *("oloproof_core.calls.http", "oloproof_core.reports.terminal", "oloproof_core.reports.view"),
+]
 _WITH_A_SERVER = ["prefect.cli", "prefect.flow_engine", "oloproof_flows.evaluation"]
 _READ_ON_IMPORT = "PREFECT_", "SSL_"
 _TIME_LIMIT_S = 200
@@ -71,13 +78,42 @@ def _become(arguments, folder, environment, logs):
         os.dup2(os.open(f"{logs}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
     sys.stderr = os.fdopen(2, "w", buffering=1)  # the old one may take a pipe for a file
     sys.argv = arguments
-    runpy.run_path(arguments[0], run_name="__main__")
+    try:
+        runpy.run_path(arguments[0], run_name="__main__")
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            _exit_quickly(ending.code)
+        raise
     sys.exit()
+
+
+def _exit_quickly(code):
+    """As Python exits, but without freeing every module, which takes longer than most commands."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    _exit(code)
+
+
+def _build_schemas():
+    """Pydantic and SQLAlchemy would otherwise build them on first use, in every fork."""
+    from pydantic import BaseModel
+    from sqlalchemy.orm import configure_mappers
+
+    configure_mappers()
+    pending = [BaseModel]
+    while pending:
+        model = pending.pop()
+        pending += model.__subclasses__()
+        if model.__module__.startswith("oloproof"):
+            model.model_rebuild(raise_errors=False)
 
 
 if __name__ == "__main__":
     for module in sys.argv[1:]:
         import_module(module)
+    _build_schemas()
     gc.freeze()
     for line in sys.stdin:
         if not (child := os.fork()):
