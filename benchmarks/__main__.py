@@ -10,6 +10,7 @@ from benchmarks import (
     chat,
     deciding,
     exploring,
+    features,
     importing,
     pacing,
     racing,
@@ -41,6 +42,7 @@ PARTS = {
     "deciding": deciding.after_a_change,
     "view": exploring.large_run,
     "import": importing.each_format,
+    "features": features.each_interface,
     "wide": wide.every_command,
 }
 

@@ -65,7 +65,16 @@ async def throttling(request):
 async def judge(request):
     await request.read()
     await asyncio.sleep(0.1)
-    verdict = '{"rationale": "Fine.", "passed": true, "pass": true}'  # each tool reads its own key
+    # Each tool reads its own key.
+    return completion('{"rationale": "Fine.", "passed": true, "pass": true}')
+
+
+async def instant_judge(request):
+    asked = "winner" if b"winner" in await request.read() else "passed"
+    return completion(json.dumps({"rationale": "Fine.", asked: 1 if asked == "winner" else True}))
+
+
+def completion(verdict):
     message = {"role": "assistant", "content": verdict}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
@@ -123,6 +132,7 @@ if __name__ == "__main__":
             web.post("/queueing", queueing),
             web.post("/throttling", throttling),
             web.post("/v1/chat/completions", judge),
+            web.post("/instant/v1/chat/completions", instant_judge),
             web.post("/streaming/v1/chat/completions", stream),
             web.get("/stats", take_stats),
         ]
