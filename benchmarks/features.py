@@ -110,8 +110,6 @@ class Suite:
         path = self.folder / f"cases.{suffix}"
         if suffix == "parquet":
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
-        elif suffix == "yaml":
-            path.write_text(yaml.dump(rows, Dumper=yaml.CSafeDumper))
         else:
             with path.open("w", newline="") as file:
                 csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
@@ -210,7 +208,6 @@ FEATURES = {
     "A `python` check": (Suite.python_check,),
     "A `rubric_judge`": (Suite.rubric_judge,),
     "A suite in CSV": (Suite.file_format, "csv"),
-    "A suite in YAML": (Suite.file_format, "yaml"),
     "A suite in Parquet": (Suite.file_format, "parquet"),
     "Three streamed turns": (Suite.conversation,),
     "A bundle as the baseline": (Suite.bundle,),

@@ -1,5 +1,6 @@
 """Giving each answer a verdict from each evaluator."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Sequence
 from functools import partial
@@ -18,6 +19,9 @@ from oloproof_core.vocabulary import EXECUTION_FAILED, SECRET_IN_ANSWER, CacheMo
 
 Keep = Callable[[list[Judgment]], None]
 Recall = Callable[[Collection[str]], dict[str, Verdict]]
+
+# Checks only compute. Side by side, they would spend a third of their time passing the GIL around.
+_checking = threading.Lock()
 
 
 class EvaluatorRunner:
@@ -38,24 +42,33 @@ class EvaluatorRunner:
         """Pass judgments to `keep` in batches, checks first. A stopped run leaves some out."""
         project, slow = self._workers.project, []
         for evaluator, spec in zip(project.evaluators, project.criteria, strict=True):
-            quick, keys = [], {}
-            for context in contexts:
-                if (
-                    self._workers.judging_over
-                    or (spec.id, context.position, context.replicate) in done
-                ):
-                    continue
-                found = _verdict_or_judge_input(evaluator, spec, context)
-                if isinstance(found, Verdict):
-                    key = digest(spec.version, context.case_digest, context.execution_digest)
-                    quick.append(self._judgment(spec, context, found, key))
-                else:
-                    keys[context] = digest(spec.version, self._system_version, found)
+            with _checking:
+                quick, keys = self._check(evaluator, spec, contexts, done)
             self._keep(quick)
             slow += [(evaluator, spec, keys)] if keys else []
         for evaluator, spec, keys in slow:
             if unknown := self._reuse_known(evaluator, spec, keys):
                 self._workers.thread.run(self._ask(evaluator, spec, unknown))
+
+    def _check(
+        self,
+        evaluator: BuiltIn,
+        spec: MetricSpec,
+        contexts: Sequence[EvaluatorContext],
+        done: Container[tuple[str, int, int]],
+    ) -> tuple[list[Judgment], dict[EvaluatorContext, str]]:
+        """The judgments that take no call, and a cache key for each of the others."""
+        quick, keys = [], {}
+        for context in contexts:
+            if self._workers.judging_over or (spec.id, context.position, context.replicate) in done:
+                continue
+            found = _verdict_or_judge_input(evaluator, spec, context)
+            if isinstance(found, Verdict):
+                key = digest(spec.version, context.case_digest, context.execution_digest)
+                quick.append(self._judgment(spec, context, found, key))
+            else:
+                keys[context] = digest(spec.version, self._system_version, found)
+        return quick, keys
 
     def _reuse_known(
         self, evaluator: BuiltIn, spec: MetricSpec, keys: dict[EvaluatorContext, str]

@@ -12,7 +12,7 @@ _SIGNS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-") | {"
 # NFKC alone would turn 10² into 102, and 1½ into 11/2.
 _EXPONENT = re.compile(r"(?<=[0-9])(?=[\u00b2\u00b3\u00b9\u2070\u2074-\u207b])")
 _FRACTION = re.compile(r"(?<=[0-9])(?=[\u00bc-\u00be\u2150-\u215e])")
-_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})++(?!,?\d)")
+_THOUSANDS = re.compile(r"[1-9](?<![\d.,].)\d{0,2}(?:,\d{3})++(?!,?\d)")
 # An article stands before a word, so those in "vitamin A" and "A, B" are kept.
 _ARTICLE = re.compile(
     r"""(?<![\w'.-])(?:the|an|a(?!\s++[a-z]\b))\s++(?=[-$."'*(\u201c\u2018]*+\w)"""
@@ -33,16 +33,19 @@ def folded(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
 
 
 def normalized(text: str) -> str:
+    return _bare(_plain(text))
+
+
+def _bare(plain: str) -> str:
     """Text that is nothing but punctuation keeps it, so that it does not equal all other such."""
-    plain = _plain(text)
     bare = _unicode(_PUNCTUATION).sub("", _ARTICLE.sub("", plain))
     return " ".join(bare.split() or plain.split())
 
 
 def phrases(text: str) -> tuple[str, str]:
     """Two forms in which to search for whole words: normalised, and split at punctuation."""
-    split = _unicode(_PUNCTUATION).sub(" ", _plain(text))
-    one, other = (" ".join(_spaced(each).split()) for each in (normalized(text), split))
+    split = _unicode(_PUNCTUATION).sub(" ", plain := _plain(text))
+    one, other = (" ".join(_spaced(each).split()) for each in (_bare(plain), split))
     return f" {one} ", f" {other} "
 
 

@@ -10,6 +10,7 @@ from oloproof_core.jsondata import Json, as_text
 
 _NUMERAL = re.compile(
     r"""
+    (?= [-\u2212\u2013.\d] )  # only for speed: most places in prose fail here
     (?: (?<![A-Za-z\d%)\]-]) (?P<minus>[-\u2212\u2013]) (?P<currency>[$€£¥₹])? )?  # not 3-7
     (?P<digits>
         (?: (?<![\w.]) \. )? \d++

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 lazy from rapidfuzz.distance import LCSseq
-lazy from sacrebleu.metrics.chrf import CHRF
 
 from oloproof_core.config.metrics import MetricSpec
 from oloproof_core.config.settings import Number, problem
 from oloproof_core.errors import CallFailed
 from oloproof_core.evaluators.base import Resources
+from oloproof_core.evaluators.chrf import chrf
 from oloproof_core.evaluators.extraction import Unreadable
 from oloproof_core.evaluators.normalizing import words
 from oloproof_core.evaluators.numbers import number_of
@@ -174,7 +174,7 @@ class Chrf(_Overlap):
     def best(self, answer: str, references: list[str]) -> float:
         if len(answer) + sum(map(len, references)) > _MOST_CHRF_CHARS:
             raise Unreadable("and the expected text are too long for chrf")
-        return float(CHRF().sentence_score(answer, references).score) / 100
+        return max(chrf(answer, each) for each in references)
 
 
 def _f1(shared: int, size: int, other_size: int) -> float:

@@ -8,6 +8,7 @@ import sacrebleu
 
 from oloproof_core import EvaluatorContext
 from oloproof_core.evaluators import Chrf, RougeL, TokenF1
+from oloproof_core.evaluators.chrf import chrf as our_chrf
 
 OVERLAPS = [TokenF1, RougeL, Chrf]
 
@@ -173,3 +174,12 @@ def test_a_threshold_turns_a_mean_into_a_pass_rate(project):
 def test_texts_that_would_take_too_long_get_the_worst_score(cls):
     verdict = verdict_of(cls, "x " * 100_001, "x y " * 50_001)
     assert verdict.value == 0 and "too long" in verdict.detail
+
+
+def test_chrf_is_sacrebleus_on_short_and_odd_texts():
+    chance = random.Random(0)
+    for _ in range(300):
+        texts = [
+            "".join(chance.choices("ab 日\U0001f600\ud800", k=chance.randint(0, 9))) for _ in "12"
+        ]
+        assert our_chrf(*texts) == pytest.approx(chrf(*texts)), texts
