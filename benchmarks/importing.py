@@ -1,4 +1,4 @@
-"""The memory that importing 100,000 records takes. Each is a copy of one in the tests' files."""
+"""The memory that importing 100,000 records takes. Most are copies of the tests' own."""
 
 import csv
 import gzip
@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.bench import OURS, table
+from benchmarks.features import Suite
 from oloproof_core.importers.inspect_logs import zipfile
 from tests.support import promptfoo
 from tests.support.project import ROOT
@@ -33,7 +34,16 @@ def each_format(bench):
             assert (found["n_cases"], found["completeness"]) == (SIZE, "COMPLETE")
             size = path.stat().st_size / 1e6
             rows.append((f"`import {tool} {name}`", f"{size:.0f}", f"{timing.megabytes:.0f}"))
-    table(("100,000 records", "File MB", "Peak MB"), *rows)
+    table(("100,000 records", "File MB", "Peak MB"), *rows, *_traces(bench))
+
+
+def _traces(bench):
+    logs = Suite(bench, SIZE)
+    logs.monitor()
+    size = (logs.folder / "spans.json").stat().st_size / 1e6
+    for command in ("import otel spans.json", "monitor"):
+        timing = bench.once(logs.folder, OURS, *command.split())
+        yield f"`{command}`", f"{size:.0f}", f"{timing.megabytes:.0f}"
 
 
 def _with_records(path, document, records):
