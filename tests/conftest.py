@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -69,12 +68,6 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
     # These wait the longest, so they start first and the quick ones fill the gaps.
     items.sort(key=lambda item: not {"deployed", "cloud"} & set(item.fixturenames))
-
-
-def pytest_collection_finish():
-    # Otherwise each full collection would walk every library and every test.
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -98,10 +98,13 @@ def _finish_what_was_left_out(run: RunContext) -> None:
         run.stages.wait_for_all()
         result = guarded(lambda: lifecycle.finalize(run, runner.metrics(run)), run.egress)
     is_allowed_here = run.decided is not None and run.decided.allowed
-    # A submitted push may still be under way. Repeating it is safe, and gives its answer.
-    has_pushed = run.has_tried_to_push and run.result is not None and run.result.push is not None
-    if is_allowed_here and run.needs_push and not (has_pushed or run.was_interrupted):
-        result = guarded(lambda: runner.push(run), run.egress)
+    with run.pushing:  # a submitted push may still be under way
+        if (
+            is_allowed_here
+            and run.needs_push
+            and not (run.has_tried_to_push or run.was_interrupted)
+        ):
+            result = guarded(lambda: runner.push(run), run.egress)
     if result is not None and not result.allowed:
         raise Blocked(in_one_line(result), result)
 

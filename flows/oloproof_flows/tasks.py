@@ -170,10 +170,11 @@ def push(run: RunContext) -> Result:
     Raises:
         OloproofError: The workspace is away or refuses the run, after any retries.
     """
-    try:
-        return guarded(lambda: runner.push(run), run.egress)
-    finally:
-        # A flow that keeps the gate's result in place of this one must not ship on it.
-        if run.result is not None:
-            for earlier in _GIVEN_BY_GATE.get(run, ()):
-                vars(earlier).update(vars(run.result))
+    with run.pushing:
+        try:
+            return guarded(lambda: runner.push(run), run.egress)
+        finally:
+            # A flow that keeps the gate's result in place of this one must not ship on it.
+            if run.result is not None:
+                for earlier in _GIVEN_BY_GATE.get(run, ()):
+                    vars(earlier).update(vars(run.result))

@@ -83,6 +83,7 @@ class RunContext:
         self.decided: Result | None = None  # by its own policy, once it has ended
         self.result: Result | None = None  # the same, with what came of its push
         self.has_tried_to_push = False
+        self.pushing = threading.Lock()  # held by a task that is pushing the run
         self.was_interrupted = False  # by a signal
 
     @property

@@ -90,7 +90,17 @@ def test_a_flow_that_forgets_to_push_is_blocked_by_the_pinned_policy(flow_projec
     assert flow.out == "True\n" and "pinned policy blocks it" in flow.err
 
 
-@pytest.mark.parametrize("push", ["push(run)", "push.submit(run); time.sleep(0.2)"])
+SLOW_PUSH = """
+import time
+from oloproof_core.engine import runner
+from oloproof_flows import push
+with_receipt = runner.with_receipt
+runner.with_receipt = lambda *given: time.sleep(1) or with_receipt(*given)
+"""
+UNDER_WAY = "push.submit(run)\n        while not run.has_tried_to_push: time.sleep(0.01)"
+
+
+@pytest.mark.parametrize("push", ["push(run)", UNDER_WAY], ids=["called", "submitted"])
 def test_a_flow_that_drops_what_push_returned_does_not_deploy(flow_project, workspace, push):
     flow_project.rules({"max": 0.5})
     assert flow_project.cli("pin-policy").code == 0
@@ -98,7 +108,7 @@ def test_a_flow_that_drops_what_push_returned_does_not_deploy(flow_project, work
     script = EXAMPLE.replace("system_version=version", "push=True").replace(
         "metrics(run))\n", f"metrics(run))\n        {push}\n"
     )
-    flow = flow_project.python(f"import time\nfrom oloproof_flows import push\n{script}").finish()
+    flow = flow_project.python(SLOW_PUSH + script).finish()
     assert flow.code == 1 and "deploying" not in flow.out
     assert "pinned policy blocks it" in flow.err
 

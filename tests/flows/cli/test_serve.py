@@ -38,9 +38,14 @@ def test_a_run_is_started_from_the_form_and_its_result_read(project, system, tmp
         page.get_by_role("option", name="refresh").click()
         editor, overrides = page.locator(".cm-content"), '{"concurrency.system": 3}'
         expect(editor).to_have_text("null")
-        editor.press("Control+a")  # `fill` races with the editor's own selection, and may append
-        page.keyboard.insert_text(overrides)
-        expect(editor).to_have_text(overrides)
+
+        def typed():  # the menu that has just closed may take the focus back
+            editor.press("Control+a")  # `fill` races with the editor's selection, and may append
+            page.keyboard.insert_text(overrides)
+            page.wait_for_timeout(500)
+            return editor.inner_text() == overrides
+
+        until(typed)
 
         def submit():
             with page.expect_response("**/create_flow_run") as sent:
