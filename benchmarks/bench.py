@@ -103,6 +103,15 @@ class Bench:
             return json.load(response)
 
 
+def as_member_of(workspace):
+    """The environment for a push. Each project has a store of its own, so they share a key."""
+    return {
+        "OLOPROOF_WORKSPACE_URL": workspace.url,
+        "OLOPROOF_TOKEN": workspace.token(),
+        "OLOPROOF_PROJECT_KEY": "the key of the benchmark's whole team",
+    }
+
+
 def peak_megabytes(process):
     """Not from wait4, whose figure starts at the size of the parent."""
     lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()

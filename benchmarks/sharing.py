@@ -4,7 +4,7 @@ import json
 import statistics
 import time
 
-from benchmarks.bench import OURS, peak_megabytes, table
+from benchmarks.bench import OURS, as_member_of, peak_megabytes, table
 from oloproof_workspace.projects import id_of
 from tests.support.browser import browser_page
 from tests.support.workspace import served_apart
@@ -53,7 +53,7 @@ def report_and_push(bench):
         "`export` as CSV": bench.once(large, OURS, "export"),
     }
     with served_apart(bench.folder / "workspace", "--no-jobs") as workspace:
-        signed_in = {"OLOPROOF_WORKSPACE_URL": workspace.url, "OLOPROOF_TOKEN": workspace.token()}
+        signed_in = as_member_of(workspace)
         bench.once(small, OURS, "pin-policy", **signed_in)
         bench.once(small, OURS, "push", **signed_in)
         before = peak_megabytes(workspace.service.process)

@@ -5,7 +5,7 @@ import psycopg
 from benchmarks.bench import OURS, table
 from oloproof_flows.server import local_server
 from tests.support.cluster import dask_cluster
-from tests.support.postgres import postgres_server
+from tests.support.postgres import new_database, postgres_server
 
 CPU_BOUND = """
 def answer(case):
@@ -16,8 +16,8 @@ def answer(case):
 
 def large_flow_run(bench):
     project = bench.project(100_000)
-    with local_server(bench.folder / "prefect") as url, postgres_server() as new_database:
-        stores = {"SQLite": {}, "PostgreSQL": {"OLOPROOF_STORE_URL": new_database()}}
+    with local_server(bench.folder / "prefect") as url, postgres_server() as server:
+        stores = {"SQLite": {}, "PostgreSQL": {"OLOPROOF_STORE_URL": new_database(server)}}
         # A database that has been used and analysed before is planned for differently.
         bench.once(bench.project(10_000), OURS, "run", **stores["PostgreSQL"])
         with psycopg.connect(stores["PostgreSQL"]["OLOPROOF_STORE_URL"]) as database:
@@ -36,9 +36,9 @@ def second_worker(bench):
     project = bench.project(2400, config={"system": {"callable": "bot:answer"}})
     (project / "bot.py").write_text(CPU_BOUND)
     seconds = {}
-    with local_server(bench.folder / "prefect") as url, postgres_server() as new_database:
+    with local_server(bench.folder / "prefect") as url, postgres_server() as server:
         for workers in (1, 2):
-            store = {"OLOPROOF_STORE_URL": new_database()}
+            store = {"OLOPROOF_STORE_URL": new_database(server)}
             with dask_cluster(project, workers, **store) as cluster:
                 command = OURS, "run", "--dask", cluster.address
                 seconds[workers] = bench.once(

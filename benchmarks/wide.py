@@ -4,9 +4,9 @@ import sqlite3
 import sys
 from contextlib import closing
 
-from benchmarks.bench import OURS, table
+from benchmarks.bench import OURS, as_member_of, table
 from oloproof_flows.server import local_server
-from tests.support.postgres import postgres_server
+from tests.support.postgres import new_database, postgres_server
 from tests.support.workspace import served_apart
 
 COMMANDS = {
@@ -33,10 +33,10 @@ MANY = [{"type": "exact_match", "criterion": "right", "field": "label"}] + [
 def every_command(bench):
     with (
         served_apart(bench.folder / "wide", "--no-jobs") as workspace,
-        postgres_server() as database,
+        postgres_server() as server,
         local_server(bench.folder / "prefect") as prefect,
     ):
-        signed_in = {"OLOPROOF_WORKSPACE_URL": workspace.url, "OLOPROOF_TOKEN": workspace.token()}
+        signed_in = as_member_of(workspace)
 
         def row(name, project, after_run=None, **environment):
             times = []
@@ -64,7 +64,9 @@ def every_command(bench):
             row("10,000, 20 evaluators", bench.project(10_000, config={"evaluators": MANY})),
             row("10,000, 3 replicates", bench.project(10_000, config={"replicates": 3})),
             row("10,000, after 100 nights", bench.project(10_000), _add_earlier_nights),
-            row("10,000, PostgreSQL", bench.project(10_000), OLOPROOF_STORE_URL=database()),
+            row(
+                "10,000, PostgreSQL", bench.project(10_000), OLOPROOF_STORE_URL=new_database(server)
+            ),
         )
 
 
