@@ -99,11 +99,8 @@ def _finish_what_was_left_out(run: RunContext) -> None:
         result = guarded(lambda: lifecycle.finalize(run, runner.metrics(run)), run.egress)
     is_allowed_here = run.decided is not None and run.decided.allowed
     with run.pushing:  # a submitted push may still be under way
-        if (
-            is_allowed_here
-            and run.needs_push
-            and not (run.has_tried_to_push or run.was_interrupted)
-        ):
+        is_due = run.needs_push and not (run.has_tried_to_push or run.was_interrupted)
+        if is_allowed_here and is_due:
             result = guarded(lambda: runner.push(run), run.egress)
     if result is not None and not result.allowed:
         raise Blocked(in_one_line(result), result)

@@ -70,24 +70,27 @@ def drop_unchecked(run: RunContext) -> None:
 
 def _keep_latencies_apart(run: RunContext) -> None:
     """A metric must never read a latency that was taken while the concurrency moved."""
-    store, version = run.store, run.row.system_version
     if had_varying_load(run.stored):
         return
-    sources = cached_answers.source_runs(store, version)
-    steady = [each for each in sources if _had_steady_load(store, each)]
-    if steady == sources:
+    is_steady = _steadiness_of_sources(run.stored)
+    if all(is_steady.values()):
         return
     if reads_times(run.stored.specs.values()):
-        cached_answers.forget(store, version, steady)
+        steady = [run_id for run_id in is_steady if is_steady[run_id]]
+        cached_answers.forget(run.store, run.row.system_version, steady)
     else:
         run.mark_adaptive()  # it may become a baseline
 
 
 def holds_unusable_latencies(run: Run) -> bool:
     """Whether `reuse` would ask cached cases again, for a metric that reads their latency."""
+    return reads_times(run.specs.values()) and not all(_steadiness_of_sources(run).values())
+
+
+def _steadiness_of_sources(run: Run) -> dict[str, bool]:
+    """For each run that got this version's cached answers, whether its load was steady."""
     sources = cached_answers.source_runs(run.store, run.row.system_version)
-    is_steady = (_had_steady_load(run.store, each) for each in sources)
-    return reads_times(run.specs.values()) and not all(is_steady)
+    return {run_id: _had_steady_load(run.store, run_id) for run_id in sources}
 
 
 def _had_steady_load(store: Store, run_id: str) -> bool:

@@ -118,9 +118,8 @@ class Analysis:
     def _estimate_over(self, spec: MetricSpec, scope: str | None, cases: Ints) -> Estimate:
         design = self.frame.design
         if scope and all(rule.scope != scope for rule in self.run.policy.rules):
-            design = design._replace(
-                looks=None
-            )  # too slow for hundreds of slices that are only shown
+            # Exact spending is too slow for hundreds of slices that are only shown.
+            design = design._replace(looks=None)
         values = self.frame.values(spec)
         estimate = estimate_metric(spec, values.take(cases), design, scope)
         if spec.is_rate and len(overruled := self._failed_by_labels(spec, cases)):

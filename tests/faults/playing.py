@@ -22,9 +22,7 @@ from tests.support.prefect_api import PrefectApi
 
 def play_all(seeds, jobs):
     """Yields each trial as it ends."""
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job ignores it otherwise
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     trials = {seed: trial_of(seed) for seed in seeds}
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
